@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.22)
+project(Lodger VERSION 0.1.0 DESCRIPTION "Language models on your own machine" LANGUAGES C CXX)
+
+option(LODGER_BUILD_APPS "Build the lodger command and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(LODGER_BUILD_TESTS "Build the native tests and microbenchmarks" OFF)
+option(LODGER_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
+set(LODGER_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+
+include(GNUInstallDirs)
+include(cmake/Compiler.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(src)
+if(LODGER_BUILD_APPS AND EXISTS ${PROJECT_SOURCE_DIR}/apps/CMakeLists.txt)
+  add_subdirectory(apps)
+endif()
+if(LODGER_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

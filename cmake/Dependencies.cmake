@@ -1,0 +1,8 @@
+find_package(nlohmann_json 3.12.0 REQUIRED)
+find_package(CLI11 REQUIRED)
+find_path(LODGER_XXHASH_INCLUDE xxhash.h REQUIRED)
+add_library(lodger_xxhash INTERFACE)
+target_include_directories(lodger_xxhash SYSTEM INTERFACE ${LODGER_XXHASH_INCLUDE})
+if(LODGER_BUILD_TESTS)
+  find_package(GTest REQUIRED)
+endif()

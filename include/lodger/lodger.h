@@ -1,0 +1,148 @@
+/* Lodger: language models on your own machine.
+ *
+ * Errors   A function that can fail returns NULL on success, or an error that the caller frees with
+ *          lodger_error_free. After a failure its out-parameters are zero. Nothing here aborts, prints, throws or
+ *          installs a signal handler.
+ * Text     Text is UTF-8, passed as a pointer and a size in bytes; it needs no terminator. Arguments are copied or
+ *          finished with before the call returns. Options are a JSON object, and size 0 means "none". An unknown
+ *          option is an error. docs/c-api.md lists every option, event and result key.
+ * Results  A lodger_buffer belongs to the caller, who frees it with lodger_buffer_free. It outlives its model.
+ * Handles  Models and streams are numbers, never 0, and never used twice. A released or made-up handle gives
+ *          LODGER_ERROR_INVALID_HANDLE. Any function may be called from any thread, in any order.
+ * Lifetime Release drops the caller's reference; a model lives on while one of its streams or calls does. Close stops
+ *          all of a model's work, waits, and frees its memory, threads and files at once; the model and its streams
+ *          then answer LODGER_ERROR_CLOSED, and still have to be released.
+ */
+#ifndef LODGER_LODGER_H_
+#define LODGER_LODGER_H_
+
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this header is C. */
+#include <stdint.h>
+
+#if defined(_WIN32) && defined(LODGER_BUILDING)
+#define LODGER_API __declspec(dllexport)
+#elif defined(_WIN32)
+#define LODGER_API
+#else
+#define LODGER_API __attribute__((visibility("default")))
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct lodger_error lodger_error;
+typedef struct lodger_buffer lodger_buffer;
+typedef uint64_t lodger_model;
+typedef uint64_t lodger_stream;
+
+enum {
+  LODGER_ERROR_INVALID_ARGUMENT = 1, /* an argument, option or request is wrong */
+  LODGER_ERROR_NOT_FOUND = 2,        /* a file or folder does not exist */
+  LODGER_ERROR_IO = 3,               /* reading or writing failed */
+  LODGER_ERROR_BAD_MODEL = 4,        /* the file is damaged, or is not a model */
+  LODGER_ERROR_UNSUPPORTED = 5,      /* the input is sound, but needs something that this build lacks */
+  LODGER_ERROR_TEMPLATE = 6,         /* the chat template is broken, or refused the messages */
+  LODGER_ERROR_CONTEXT_FULL = 7,     /* the prompt does not fit in the context */
+  LODGER_ERROR_LIMIT = 8,            /* the input is past a limit in docs/limits.md */
+  LODGER_ERROR_OUT_OF_MEMORY = 9,
+  LODGER_ERROR_CANCELLED = 10,
+  LODGER_ERROR_CLOSED = 11,
+  LODGER_ERROR_INVALID_HANDLE = 12,
+  LODGER_ERROR_INTERNAL = 13
+};
+
+/* The library's version, such as "0.1.0". The string is static. */
+LODGER_API const char* lodger_version(void);
+
+/* ---- Errors and buffers ---- */
+
+/* One of LODGER_ERROR_*; 0 for NULL. */
+LODGER_API int32_t lodger_error_code(const lodger_error* error);
+/* What went wrong, where, and what to do. Terminated, and valid until the error is freed; "" for NULL. */
+LODGER_API const char* lodger_error_message(const lodger_error* error);
+/* NULL is allowed. */
+LODGER_API void lodger_error_free(lodger_error* error);
+
+/* The contents, aligned for any number type and followed by a zero byte that the size leaves out. */
+LODGER_API const void* lodger_buffer_data(const lodger_buffer* buffer);
+/* In bytes; 0 for NULL. */
+LODGER_API uint64_t lodger_buffer_size(const lodger_buffer* buffer);
+/* NULL is allowed. */
+LODGER_API void lodger_buffer_free(lodger_buffer* buffer);
+
+/* ---- Models ---- */
+
+/* Opens a GGUF file (or the first part of a split one) or a Hugging Face folder, and checks the loading options.
+ * It reads no weights, and succeeds for an architecture that cannot run, so such a model can still be tokenised,
+ * rendered and described. */
+LODGER_API lodger_error* lodger_model_open(const char* path, uint64_t path_size, const char* options,
+                                           uint64_t options_size, lodger_model* model);
+/* Loads the weights, and returns when they are ready. Calling it again does nothing. The calls that need weights
+ * load them if this has not been called. */
+LODGER_API lodger_error* lodger_model_load(lodger_model model);
+/* How far the load, quantisation or benchmark that another thread is running has come, from 0 to 1. */
+LODGER_API lodger_error* lodger_model_progress(lodger_model model, double* fraction);
+/* Describes the model as JSON: its contents, the memory it needs, its defaults and, on request, its plan. */
+LODGER_API lodger_error* lodger_model_describe(lodger_model model, const char* options, uint64_t options_size,
+                                               lodger_buffer** description);
+/* Cancels the model's streams and running calls, a load included, waits for them and frees everything. Closing twice
+ * is harmless. */
+LODGER_API lodger_error* lodger_model_close(lodger_model model);
+/* Ends this handle. Streams of the model go on. */
+LODGER_API lodger_error* lodger_model_release(lodger_model model);
+
+/* ---- Text ---- */
+
+enum {
+  LODGER_TOKENS_SPECIAL = 1, /* read, or write, the spellings of control tokens */
+  LODGER_TOKENS_ADD_BOS = 2  /* lodger_tokenize only: begin with BOS, if the model wants one */
+};
+
+/* Gives int32_t ids. `flags` is a sum of LODGER_TOKENS_*. */
+LODGER_API lodger_error* lodger_tokenize(lodger_model model, const char* text, uint64_t text_size, uint32_t flags,
+                                         lodger_buffer** tokens);
+/* Gives the bytes that the ids stand for, which may end inside a character. */
+LODGER_API lodger_error* lodger_detokenize(lodger_model model, const int32_t* tokens, uint64_t token_count,
+                                           uint32_t flags, lodger_buffer** text);
+/* Gives the prompt that the chat template makes of a request. `model` may be 0 if the request has a
+ * "chat_template" of its own. */
+LODGER_API lodger_error* lodger_render_prompt(lodger_model model, const char* request, uint64_t request_size,
+                                              lodger_buffer** prompt);
+
+/* ---- Generating ---- */
+
+/* Starts a reply to a request: OpenAI's chat body, or a "prompt" to continue. A bad request, or a prompt that does
+ * not fit, fails here. Streams of one model run together and do not change each other's results. */
+LODGER_API lodger_error* lodger_generate(lodger_model model, const char* request, uint64_t request_size,
+                                         lodger_stream* stream);
+/* Waits for the next event: a JSON object whose "text" is the next piece of the reply, in whole characters. The last
+ * event, and no other, has a "finish_reason"; `*finished` is 1 with it and from then on. `*event` is NULL if
+ * `timeout_ms` passed or the last event has been taken. A negative time-out waits for as long as it takes. */
+LODGER_API lodger_error* lodger_stream_next(lodger_stream stream, int32_t timeout_ms, lodger_buffer** event,
+                                            int32_t* finished);
+/* Stops the work. What was generated can still be read, and ends with the finish reason "cancelled". */
+LODGER_API lodger_error* lodger_stream_cancel(lodger_stream stream);
+/* Ends this handle. Nobody can read the stream any more, so its work stops. */
+LODGER_API lodger_error* lodger_stream_release(lodger_stream stream);
+
+/* Runs the ids as one sequence and gives the float logits that follow each of tokens[first] to
+ * tokens[token_count - 1]: a row of the vocabulary's size for each. */
+LODGER_API lodger_error* lodger_logits(lodger_model model, const int32_t* tokens, uint64_t token_count, uint64_t first,
+                                       lodger_buffer** logits);
+
+/* ---- Tools ---- */
+
+/* Measures prompt and generation speed, and gives the result as JSON. */
+LODGER_API lodger_error* lodger_bench(lodger_model model, const char* options, uint64_t options_size,
+                                      lodger_buffer** result);
+/* Writes the model as a standard GGUF file, quantised as its "quant" loading option says. The file appears whole or
+ * not at all. */
+LODGER_API lodger_error* lodger_model_save(lodger_model model, const char* path, uint64_t path_size);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
+
+#endif /* LODGER_LODGER_H_ */

@@ -1,0 +1,16 @@
+// Compiles a graph into a plan.
+#pragma once
+
+#include <functional>
+
+#include "graph/graph.h"
+#include "plan/plan.h"
+
+namespace lodger {
+
+// Whether a back end runs a step as it stands. It must accept every step that holds a single operation.
+using StepFilter = std::function<bool(const Step&)>;
+
+Plan MakePlan(const Graph& graph, const PlanOptions& options, const StepFilter& accepts);
+
+}  // namespace lodger

@@ -1,0 +1,195 @@
+#include "platform/file.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <memory>
+#include <system_error>
+
+#include "base/error.h"
+#include "platform/memory.h"
+#include "platform/system.h"
+
+namespace lodger {
+namespace {
+
+[[noreturn]] void FailOn(std::string_view verb, const std::string& path) {
+  const int cause = errno;
+  ErrorCode code = ErrorCode::kIo;
+  if (cause == ENOENT || cause == ENOTDIR) code = ErrorCode::kNotFound;
+  if (cause == ENOMEM) code = ErrorCode::kOutOfMemory;
+  Fail(code, "Cannot ", verb, " ", path, ": ", std::generic_category().message(cause), ".");
+}
+
+const char* Native(const std::string& path) {
+  if (path.find('\0') != std::string::npos) {
+    Fail(ErrorCode::kInvalidArgument, "The path ", Quoted(path), " holds a NUL character.");
+  }
+  return path.c_str();
+}
+
+FileStatus Convert(const struct stat& raw) {
+  const auto nanoseconds = [](const timespec& time) {
+    return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
+  };
+  FileStatus status;
+  if (S_ISREG(raw.st_mode)) status.kind = FileStatus::Kind::kFile;
+  if (S_ISDIR(raw.st_mode)) status.kind = FileStatus::Kind::kFolder;
+  status.size = raw.st_size;
+#ifdef __APPLE__
+  status.modified_ns = nanoseconds(raw.st_mtimespec);
+  status.changed_ns = nanoseconds(raw.st_ctimespec);
+#else
+  status.modified_ns = nanoseconds(raw.st_mtim);
+  status.changed_ns = nanoseconds(raw.st_ctim);
+#endif
+  status.device = raw.st_dev;
+  status.serial = raw.st_ino;
+  return status;
+}
+
+// A regular file, open for reading. O_NONBLOCK keeps a named pipe from hanging the call.
+class Reader {
+ public:
+  explicit Reader(const std::string& path) : descriptor_(open(Native(path), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    if (descriptor_ < 0) FailOn("open", path);
+    struct stat raw{};
+    if (fstat(descriptor_, &raw) == 0) status_ = Convert(raw);
+    if (status_.kind != FileStatus::Kind::kFile) {
+      close(descriptor_);
+      Fail(ErrorCode::kIo, "Cannot read ", path, ": it is not a regular file.");
+    }
+  }
+  Reader(const Reader&) = delete;
+  Reader& operator=(const Reader&) = delete;
+  ~Reader() { close(descriptor_); }
+
+  int descriptor() const { return descriptor_; }
+  const FileStatus& status() const { return status_; }
+
+ private:
+  int descriptor_;
+  FileStatus status_;
+};
+
+}  // namespace
+
+std::optional<FileStatus> StatusOf(const std::string& path) {
+  struct stat raw{};
+  if (stat(Native(path), &raw) == 0) return Convert(raw);
+  if (errno != ENOENT && errno != ENOTDIR) FailOn("look at", path);
+  return std::nullopt;
+}
+
+std::vector<std::string> ListFolder(const std::string& path) {
+  const auto close_folder = [](DIR* folder) { closedir(folder); };
+  const std::unique_ptr<DIR, decltype(close_folder)> folder(opendir(Native(path)));
+  if (!folder) FailOn("list", path);
+  std::vector<std::string> names;
+  while (const dirent* entry = readdir(folder.get())) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+void MakeFolders(const std::string& path) {
+  for (size_t end = 0; end != std::string::npos;) {
+    end = path.find('/', end + 1);
+    const std::string folder = path.substr(0, end);
+    if (!StatusOf(folder) && mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST) FailOn("make the folder", folder);
+  }
+}
+
+bool RemoveFile(const std::string& path) noexcept { return unlink(path.c_str()) == 0; }
+
+void Touch(const std::string& path) noexcept { utimensat(AT_FDCWD, path.c_str(), nullptr, 0); }
+
+std::string JoinPath(std::string_view folder, std::string_view name) {
+  return Concat(folder, folder.empty() || folder.ends_with('/') ? "" : "/", name);
+}
+
+std::string_view FileNameOf(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+std::string_view FolderOf(std::string_view path) {
+  const size_t slash = path.rfind('/');
+  return slash == std::string_view::npos ? "." : path.substr(0, std::max<size_t>(slash, 1));
+}
+
+std::string ReadFile(const std::string& path, uint64_t max_bytes) {
+  const Reader file(path);
+  std::string bytes;
+  std::array<char, 8192> chunk{};
+  // Files under /proc claim a size of 0, so the size is only a hint.
+  if (file.status().size <= max_bytes) bytes.reserve(file.status().size);
+  while (std::max<uint64_t>(file.status().size, bytes.size()) <= max_bytes) {
+    const ssize_t count = read(file.descriptor(), chunk.data(), chunk.size());
+    if (count == 0) return bytes;
+    if (count > 0) bytes.append(chunk.data(), count);
+    if (count < 0 && errno != EINTR) FailOn("read", path);
+  }
+  Fail(ErrorCode::kLimit, path, " is larger than the limit of ", Grouped(max_bytes), " bytes for such a file.");
+}
+
+MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
+  const Reader file(path_);
+  status_ = file.status();
+  if (status_.size == 0) return;
+  void* data = mmap(nullptr, status_.size, PROT_READ, MAP_SHARED, file.descriptor(), 0);
+  if (data == MAP_FAILED) FailOn("map", path_);
+  data_ = static_cast<std::byte*>(data);
+}
+
+MappedFile::~MappedFile() {
+  if (data_ != nullptr) munmap(data_, status_.size);
+}
+
+void MappedFile::Evict(std::span<const std::byte> part) const noexcept {
+  if (part.empty()) return;
+  const size_t offset = part.data() - data_;
+  const size_t start = offset - offset % SystemPageSize();
+  madvise(data_ + start, offset + part.size() - start, MADV_DONTNEED);
+}
+
+void MappedFile::ExpectReuse() const noexcept {
+  PreferLargePages({data_, static_cast<size_t>(status_.size)});
+#ifdef MADV_POPULATE_READ
+  if (madvise(data_, status_.size, MADV_POPULATE_READ) == 0) return;
+#endif
+  madvise(data_, status_.size, MADV_WILLNEED);
+}
+
+AtomicFile::AtomicFile(std::string path)
+    : path_(std::move(path)),
+      temporary_path_(Concat(path_, ".", RandomSeed() % 1'000'000'000'000, kSuffix)),
+      descriptor_(open(Native(temporary_path_), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) FailOn("write", path_);
+}
+
+AtomicFile::~AtomicFile() {
+  close(descriptor_);
+  if (!committed_) RemoveFile(temporary_path_);
+}
+
+void AtomicFile::Append(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) FailOn("write", path_);
+    if (count > 0) bytes = bytes.subspan(count);
+  }
+}
+
+void AtomicFile::Commit() {
+  if (fsync(descriptor_) != 0 || std::rename(temporary_path_.c_str(), path_.c_str()) != 0) FailOn("write", path_);
+  committed_ = true;
+}
+
+}  // namespace lodger

@@ -1,0 +1,83 @@
+// Files and folders. Paths are UTF-8 on every platform, and errors name the path and the system's reason.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lodger {
+
+struct FileStatus {
+  enum class Kind : uint8_t { kFile, kFolder, kOther };
+  Kind kind = Kind::kOther;
+  uint64_t size = 0;
+  int64_t modified_ns = 0;  // since 1970
+  int64_t changed_ns = 0;   // moves on any change, and cannot be set back
+  uint64_t device = 0;
+  uint64_t serial = 0;  // with `device`, tells files apart
+};
+
+// Follows links. Empty if there is nothing at the path.
+std::optional<FileStatus> StatusOf(const std::string& path);
+std::vector<std::string> ListFolder(const std::string& path);  // names, sorted
+void MakeFolders(const std::string& path);
+bool RemoveFile(const std::string& path) noexcept;
+void Touch(const std::string& path) noexcept;  // sets the modification time to now, if it may
+
+std::string JoinPath(std::string_view folder, std::string_view name);
+std::string_view FileNameOf(std::string_view path);
+std::string_view FolderOf(std::string_view path);  // "." for a bare name
+
+// Throws kLimit if the file is larger than `max_bytes`.
+std::string ReadFile(const std::string& path, uint64_t max_bytes);
+
+// A whole regular file, mapped read-only. It holds no descriptor.
+class MappedFile {
+ public:
+  explicit MappedFile(std::string path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  const std::string& path() const { return path_; }
+  const FileStatus& status() const { return status_; }  // as it was when mapped
+  std::span<const std::byte> bytes() const { return {data_, static_cast<size_t>(status_.size)}; }
+
+  // Takes a part of bytes() out of the process's resident memory. It can still be read.
+  void Evict(std::span<const std::byte> part) const noexcept;
+  // Says that all of it will be read again and again, so that it is mapped ahead, in large pages where possible.
+  void ExpectReuse() const noexcept;
+
+ private:
+  std::string path_;
+  FileStatus status_;
+  std::byte* data_ = nullptr;
+};
+
+// A file that appears at its path whole, or not at all. Until Commit it has a temporary name beside that path, which
+// ends in kSuffix, and destruction removes it.
+class AtomicFile {
+ public:
+  static constexpr std::string_view kSuffix = ".partial";
+
+  explicit AtomicFile(std::string path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  const std::string& temporary_path() const { return temporary_path_; }
+  void Append(std::span<const std::byte> bytes);
+  void Commit();  // waits for the disk, then renames
+
+ private:
+  std::string path_;
+  std::string temporary_path_;
+  int descriptor_ = -1;
+  bool committed_ = false;
+};
+
+}  // namespace lodger

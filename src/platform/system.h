@@ -1,0 +1,28 @@
+// What the process may use of the machine, and what its environment says.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace lodger {
+
+// Empty if the variable is unset or has no value.
+std::optional<std::string> Environment(const char* name);
+
+// Where programs keep disposable files for this user, if there is such a place.
+std::optional<std::string> UserCacheFolder();
+
+// Differs from call to call and from process to process. Not for secrets.
+uint64_t RandomSeed();
+
+// The logical CPUs that this process may run on.
+int UsableCpuCount();
+
+// One thread for each physical core that the process may run on, within its cgroup's CPU quota.
+int DefaultThreadCount();
+
+// The whole CPUs, rounded up, that the cgroups of this process allow. `root` goes before /proc and /sys.
+std::optional<int> CgroupCpuLimit(const std::string& root = "");
+
+}  // namespace lodger

@@ -1,0 +1,52 @@
+// A model's weights, under GGUF's names, as they lie in its mapped files.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "platform/file.h"
+#include "quant/weight_type.h"
+
+namespace lodger {
+
+// A matrix with a row for each output; a vector is one row.
+struct Tensor {
+  std::string name;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  WeightType stored_type = WeightType::kF32;
+  WeightType type = WeightType::kF32;  // what it runs as; differs from stored_type when quantised on load
+  std::span<const std::byte> stored;
+  std::shared_ptr<const MappedFile> file;  // keeps `stored` alive; null if something else does
+
+  // Lodger's RoPE pairs feature i of a head with feature i + size / 2, as Transformers does. Llama's GGUF files put
+  // those pairs side by side; for such a Q or K weight or bias this is the head size, and the readers below undo it.
+  int64_t interleaved_head_size = 0;
+};
+
+using TensorSet = std::map<std::string, Tensor, std::less<>>;
+
+// All of a small tensor, such as a norm or a bias.
+std::vector<float> ReadFloats(const Tensor& tensor);
+
+// Reads rows in the type and the order that they run in. One reader serves one thread.
+class RowReader {
+ public:
+  explicit RowReader(int64_t max_columns);
+
+  // RowBytes(tensor.type, tensor.columns) bytes, valid until the next call. Neither call throws or allocates.
+  const std::byte* Read(const Tensor& tensor, int64_t row);
+  void ReadFloats(const Tensor& tensor, int64_t row, float* weights);
+
+ private:
+  std::vector<float> floats_;
+  std::vector<std::byte> encoded_;
+};
+
+}  // namespace lodger
