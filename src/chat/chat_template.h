@@ -25,6 +25,10 @@ class ChatTemplate {
   // "continue_final_message", "chat_template" and "chat_template_kwargs". Other keys are the caller's to check.
   MarkedText Render(const Json& request) const;
 
+  // Fails if the request has "tools", "documents" or a name in "chat_template_kwargs" that its template never reads,
+  // so that the model would not see it. Render leaves such input out, as Transformers does.
+  void RequireAllUsed(const Json& request) const;
+
  private:
   struct State;
   std::unique_ptr<State> state_;
