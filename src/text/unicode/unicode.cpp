@@ -1,0 +1,59 @@
+#include "text/unicode/unicode.h"
+
+#include <array>
+
+#include "base/utf8.h"
+#include "text/unicode/tables.h"
+
+namespace lodger::unicode {
+namespace {
+
+#include "text/unicode/character_tables.inc"
+
+// The bits of a value in kPropertyRuns.
+constexpr uint8_t kCategoryBits = 0x1f;
+constexpr uint8_t kNumericBit = 0x20;
+constexpr uint8_t kPunctuationBit = 0x40;
+
+constexpr std::array<uint8_t, 256> kLatin1Properties = [] {
+  std::array<uint8_t, 256> properties{};
+  size_t run = 0;
+  for (uint32_t code = 0; code < properties.size(); ++code) {
+    if (kPropertyRuns[run + 1] >> 8 == code) ++run;
+    properties[code] = static_cast<uint8_t>(kPropertyRuns[run]);
+  }
+  return properties;
+}();
+
+uint8_t Properties(char32_t code) {
+  return code < kLatin1Properties.size() ? kLatin1Properties[code] : RunValue(kPropertyRuns, code);
+}
+
+void AppendMapped(std::string& out, const StringMap& map, char32_t code) {
+  const std::string_view mapped = map.Find(code);
+  if (mapped.empty()) {
+    AppendUtf8(out, code);
+  } else {
+    out += mapped;
+  }
+}
+
+}  // namespace
+
+Category CategoryOf(char32_t code) { return static_cast<Category>(Properties(code) & kCategoryBits); }
+
+bool IsWhiteSpace(char32_t code) {
+  if ((code >= '\t' && code <= '\r') || code == 0x85) return true;
+  const Category category = CategoryOf(code);
+  return category >= Category::kZs && category <= Category::kZp;
+}
+
+bool IsNumeric(char32_t code) { return (Properties(code) & kNumericBit) != 0; }
+
+bool IsPunctuation(char32_t code) { return (Properties(code) & kPunctuationBit) != 0; }
+
+void AppendLower(std::string& out, char32_t code) { AppendMapped(out, kLower, code); }
+
+void AppendUpper(std::string& out, char32_t code) { AppendMapped(out, kUpper, code); }
+
+}  // namespace lodger::unicode

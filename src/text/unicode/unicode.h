@@ -1,0 +1,40 @@
+// Character properties, case and normal forms, each at the Unicode version that `tokenizers` uses for it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace lodger::unicode {
+
+// clang-format off
+enum class Category : uint8_t {
+  kLu, kLl, kLt, kLm, kLo,
+  kMn, kMc, kMe,
+  kNd, kNl, kNo,
+  kPc, kPd, kPs, kPe, kPi, kPf, kPo,
+  kSm, kSc, kSk, kSo,
+  kZs, kZl, kZp,
+  kCc, kCf, kCs, kCo, kCn,
+};
+// clang-format on
+
+Category CategoryOf(char32_t code);
+
+// The White_Space property. Unlike Python's isspace(), it leaves out U+001C to U+001F.
+bool IsWhiteSpace(char32_t code);
+
+// What the Digits and Punctuation pre-tokenisers split on. The second includes ASCII's symbols.
+bool IsNumeric(char32_t code);
+bool IsPunctuation(char32_t code);
+
+// Append the UTF-8 of a full case mapping, which may be several characters. Neither looks at context or language.
+void AppendLower(std::string& out, char32_t code);
+void AppendUpper(std::string& out, char32_t code);
+
+enum class Form : uint8_t { kNfc, kNfd, kNfkc, kNfkd };
+
+// Broken UTF-8 passes through unchanged, and nothing combines across it.
+std::string Normalize(std::string_view text, Form form);
+
+}  // namespace lodger::unicode
