@@ -6,3 +6,6 @@ target_include_directories(lodger_xxhash SYSTEM INTERFACE ${LODGER_XXHASH_INCLUD
 if(LODGER_BUILD_TESTS)
   find_package(GTest REQUIRED)
 endif()
+find_path(LODGER_SIMDE_INCLUDE simde/simde-common.h)
+add_library(lodger_simde INTERFACE)
+target_include_directories(lodger_simde SYSTEM INTERFACE ${LODGER_SIMDE_INCLUDE})
