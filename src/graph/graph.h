@@ -31,6 +31,9 @@ struct RopeSpec {
   std::vector<float> frequencies;
   float magnitude = 1;  // multiplies the sines and cosines
   bool operator==(const RopeSpec&) const = default;
+
+  // Writes frequencies.size() cosines, then as many sines.
+  void Turns(int32_t position, float* turns) const;
 };
 
 // What a layer remembers of a sequence: keys and values in pages. Such state forks by sharing pages, and rolls back by

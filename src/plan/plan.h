@@ -16,6 +16,8 @@ inline constexpr int32_t kRowAlignment = 32;  // floats
 
 enum class KvType : uint8_t { kF16, kQ8_0 };  // NOLINT(readability-identifier-naming)
 
+constexpr WeightType StorageOf(KvType kv) { return kv == KvType::kF16 ? WeightType::kF16 : WeightType::kQ8_0; }
+
 struct PlanOptions {
   KvType kv = KvType::kF16;
   int32_t context = 0;       // the most positions in a sequence

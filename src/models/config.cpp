@@ -1,0 +1,48 @@
+#include "models/config.h"
+
+#include <cfloat>
+
+namespace lodger {
+namespace {
+
+[[noreturn]] void Refuse(std::string_view key, const Json& value, std::string_view expected) {
+  Fail(ErrorCode::kBadModel, "The model's ", key, " is ", value.is_number() ? value.Dump() : Quoted(value.Dump()),
+       ", but it must be ", expected, ".");
+}
+
+}  // namespace
+
+const Json& Config::Get(std::string_view key) const {
+  if (!Has(key)) Fail(ErrorCode::kBadModel, "The model's configuration lacks ", key, ".");
+  return *values_->Given(key);
+}
+
+int32_t Config::Count(std::string_view key, int32_t most) const {
+  const Json& value = Get(key);
+  if (!value.is_number() || !(value.AsNumber(key) >= 1 && value.AsNumber(key) <= most)) {
+    Refuse(key, value, Concat("from 1 to ", Grouped(most)));
+  }
+  return static_cast<int32_t>(value.AsInteger(key));
+}
+
+double Config::Positive(std::string_view key, std::optional<double> otherwise) const {
+  if (otherwise && !Has(key)) return *otherwise;
+  const Json& value = Get(key);
+  if (!value.is_number() || !(value.AsNumber(key) > 0 && value.AsNumber(key) <= FLT_MAX)) {
+    Refuse(key, value, "a positive number");
+  }
+  return value.AsNumber(key);
+}
+
+bool Config::Flag(std::string_view key, bool otherwise) const {
+  if (!Has(key)) return otherwise;
+  if (!Get(key).is_bool()) Refuse(key, Get(key), "true or false");
+  return Get(key).AsBool(key);
+}
+
+std::string_view Config::Name(std::string_view key) const {
+  if (!Get(key).is_string()) Refuse(key, Get(key), "a name");
+  return Get(key).AsString(key);
+}
+
+}  // namespace lodger

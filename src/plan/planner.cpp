@@ -1,0 +1,116 @@
+#include "plan/planner.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/checked.h"
+#include "plan/fusion.h"
+
+namespace lodger {
+namespace {
+
+// The fields of a step that name buffers.
+struct Ports {
+  std::vector<BufferId*> inputs;
+  std::vector<BufferId*> outputs;
+  bool writes_state = false;
+};
+
+Ports PortsOf(EmbedStep& step) { return {{}, {&step.output}}; }
+Ports PortsOf(NormStep& step) { return {{&step.input}, {&step.output}}; }
+Ports PortsOf(AttentionStep& step) { return {{&step.queries}, {&step.output}}; }
+Ports PortsOf(ElementwiseStep& step) { return {{&step.first, &step.second}, {&step.output}}; }
+Ports PortsOf(RopeStoreStep& step) {
+  return {{&step.queries, &step.keys, &step.values}, {&step.rotated_queries}, step.state >= 0};
+}
+Ports PortsOf(LinearStep& step) {
+  Ports ports{{&step.input}, {}};
+  for (Projection& projection : step.projections) {
+    ports.inputs.push_back(&projection.residual);
+    ports.outputs.push_back(&projection.output);
+  }
+  return ports;
+}
+
+std::vector<Ports> PortsOf(std::vector<Step>& steps) {
+  std::vector<Ports> all;
+  for (Step& step : steps) {
+    Ports& ports = all.emplace_back(std::visit([](auto& work) { return PortsOf(work); }, step.work));
+    const auto unused = [](const BufferId* id) { return *id == kNoBuffer; };
+    std::erase_if(ports.inputs, unused);
+    std::erase_if(ports.outputs, unused);
+  }
+  return all;
+}
+
+// Gives a buffer to each value that still exists after fusion.
+void NumberBuffers(const Graph& graph, const std::vector<Ports>& ports, Plan& plan) {
+  std::vector<BufferId> buffer_of(graph.nodes.size(), kNoBuffer);
+  for (const Ports& step : ports) {
+    for (BufferId* id : step.inputs) *id = buffer_of[*id];
+    for (BufferId* id : step.outputs) {
+      const int32_t features = graph.nodes[*id].features;
+      *id = buffer_of[*id] = static_cast<BufferId>(plan.buffers.size());
+      plan.buffers.push_back({features, RoundUp(features, kRowAlignment)});
+    }
+  }
+  plan.logits = buffer_of[graph.logits];
+}
+
+void MarkOutputsOnly(const std::vector<Ports>& ports, Plan& plan) {
+  std::vector<bool> for_all(plan.buffers.size());
+  for (size_t i = ports.size(); i-- > 0;) {
+    bool all = ports[i].writes_state;
+    for (const BufferId* id : ports[i].outputs) all = all || for_all[*id];
+    plan.steps[i].outputs_only = !all;
+    for (const BufferId* id : ports[i].inputs) for_all[*id] = for_all[*id] || all;
+  }
+}
+
+// Puts each buffer in the first gap that holds it.
+void LayOutBuffers(const std::vector<Ports>& ports, Plan& plan) {
+  std::vector<size_t> last_read(plan.buffers.size());
+  for (size_t i = 0; i < ports.size(); ++i) {
+    for (const BufferId* id : ports[i].inputs) last_read[*id] = i;
+  }
+  last_read[plan.logits] = ports.size();
+
+  struct Tenant {
+    size_t end;
+    size_t last_step;
+  };
+  std::map<size_t, Tenant> tenants;  // by offset
+  for (size_t i = 0; i < ports.size(); ++i) {
+    std::erase_if(tenants, [&](const auto& entry) { return entry.second.last_step < i; });
+    const size_t rows = plan.steps[i].outputs_only ? plan.options.max_outputs : plan.options.max_tokens;
+    for (const BufferId* id : ports[i].outputs) {
+      Buffer& buffer = plan.buffers[*id];
+      const size_t size = rows * buffer.stride;
+      for (const auto& [offset, tenant] : tenants) {
+        if (buffer.offset + size <= offset) break;
+        buffer.offset = tenant.end;
+      }
+      tenants[buffer.offset] = {buffer.offset + size, last_read[*id]};
+      plan.arena_floats = std::max(plan.arena_floats, buffer.offset + size);
+    }
+  }
+}
+
+}  // namespace
+
+Plan MakePlan(const Graph& graph, const PlanOptions& options, const StepFilter& accepts) {
+  for (const StateSpec& state : graph.states) {
+    if (options.kv == KvType::kQ8_0 && state.head_size % FormatOf(WeightType::kQ8_0).block_weights != 0) {
+      Fail(ErrorCode::kUnsupported, "A q8_0 KV cache needs a head size that 32 divides, and this model's is ",
+           state.head_size, ". Use f16.");
+    }
+  }
+  Plan plan{.options = options, .steps = FuseSteps(graph, accepts), .ropes = graph.ropes, .states = graph.states};
+  const std::vector<Ports> ports = PortsOf(plan.steps);
+  NumberBuffers(graph, ports, plan);
+  MarkOutputsOnly(ports, plan);
+  LayOutBuffers(ports, plan);
+  return plan;
+}
+
+}  // namespace lodger
