@@ -1,0 +1,278 @@
+#include "formats/folder_model.h"
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+#include <set>
+
+#include "base/utf8.h"
+#include "formats/diagnosis.h"
+#include "formats/folder_checkpoint.h"
+#include "formats/generation_settings.h"
+#include "formats/safetensors.h"
+
+namespace lodger {
+namespace {
+
+constexpr uint64_t kMaxJsonBytes = uint64_t{256} << 20;
+constexpr uint64_t kMaxSettingsBytes = uint64_t{16} << 20;
+constexpr std::string_view kIndex = "model.safetensors.index.json";
+constexpr std::string_view kWeights = "model.safetensors";
+
+using Templates = std::map<std::string, std::string, std::less<>>;
+
+// Python writes NaN and Infinity, which JSON lacks. They become null.
+std::string WithoutNonFinite(std::string_view text) {
+  constexpr std::array<std::string_view, 3> kWords = {"NaN", "Infinity", "-Infinity"};
+  std::string out;
+  bool in_string = false;
+  while (!text.empty()) {
+    const auto* word = std::find_if(kWords.begin(), kWords.end(), [&](auto each) { return text.starts_with(each); });
+    if (!in_string && word != kWords.end()) {
+      out += "null";
+      text.remove_prefix(word->size());
+      continue;
+    }
+    if (text.front() == '"') in_string = !in_string;
+    const std::string_view next = text.substr(0, text.front() == '\\' ? 2 : 1);
+    out += next;
+    text.remove_prefix(next.size());
+  }
+  return out;
+}
+
+std::string WithUnixLineEnds(std::string_view text) {
+  std::string out;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text.substr(i, 2) != "\r\n") out += text[i];
+  }
+  return out;
+}
+
+// Takes one template, a list of {"name", "template"}, or an object from names to templates.
+Templates TemplatesIn(const Json& settings) {
+  const Json* given = settings.Given("chat_template");
+  Templates templates;
+  if (given == nullptr) return templates;
+  if (given->is_array()) {
+    for (const Json& entry : given->AsArray("chat_template")) {
+      const Json* name = entry.Find("name");
+      const Json* text = entry.Find("template");
+      if (name == nullptr || text == nullptr) {
+        Fail(ErrorCode::kInvalidArgument, "each entry of chat_template must have a name and a template.");
+      }
+      templates[name->AsString("a chat template's name")] = text->AsString("a chat template");
+    }
+  } else if (given->is_object()) {
+    for (const auto& [name, text] : given->AsObject("chat_template"))
+      templates[name] = text.AsString("a chat template");
+  } else if (!given->AsString("chat_template").empty()) {
+    templates["default"] = given->AsString("chat_template");
+  }
+  return templates;
+}
+
+void AppendEndTokens(const Json& settings, std::vector<int64_t>& ends) {
+  const Json* given = settings.Given("eos_token_id");
+  if (given == nullptr) return;
+  for (const Json& id : given->is_array() ? given->AsArray("eos_token_id") : Json::Array{*given}) {
+    ends.push_back(id.AsInteger("eos_token_id"));
+  }
+}
+
+// Judged by spelling alone: in the hub's cache every file is a link that leads out of its folder.
+bool StaysInFolder(std::string_view name) {
+  return !name.empty() && !name.starts_with('/') && Concat("/", name, "/").find("/../") == std::string::npos &&
+         name.find_first_of(std::string_view("\\:\0", 3)) == std::string_view::npos;
+}
+
+// The hub's cache keeps a model in models--OWNER--REPO/snapshots/COMMIT.
+std::string ModelNameOf(std::string_view path) {
+  while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+  const std::string_view repository = FileNameOf(FolderOf(FolderOf(path)));
+  if (FileNameOf(FolderOf(path)) == "snapshots" && repository.starts_with("models--")) {
+    return std::string(repository.substr(repository.rfind("--") + 2));
+  }
+  return std::string(FileNameOf(path));
+}
+
+}  // namespace
+
+FolderModel::FolderModel(std::string path) : path_(std::move(path)), names_(ListFolder(path_)) {
+  const bool has_weights = Has(kWeights) || Has(kIndex);
+  if (Has("adapter_config.json") && !has_weights) {
+    Fail(ErrorCode::kBadModel, path_, " holds a LoRA adapter, not a model. Merge it into its base model first.");
+  }
+  const bool has_tokenizer = Has("tokenizer.json") || Has("tokenizer_config.json");
+  // A repository of GGUF files often has a token config.json as well.
+  if (!has_tokenizer && !has_weights && !FirstEndingIn(".gguf").empty()) FailWithoutWeights();
+  if (!has_tokenizer && !Has("config.json")) {
+    Fail(ErrorCode::kBadModel, path_, " is not a model's folder: it has no config.json and no tokenizer.json.",
+         Has("snapshots") ? " Give one of the folders in its \"snapshots\"."
+                          : " Give a folder that does, or a GGUF file.");
+  }
+  config_ = ReadSettings("config.json");
+  try {
+    ReadWeights();
+  } catch (const Error& error) {
+    weights_problem_ = error;
+  }
+}
+
+bool FolderModel::Has(std::string_view name) const { return std::binary_search(names_.begin(), names_.end(), name); }
+
+std::string FolderModel::FirstEndingIn(std::string_view suffix) const {
+  for (const std::string& name : names_) {
+    if (name.ends_with(suffix) && !name.starts_with('.')) return name;
+  }
+  return "";
+}
+
+std::optional<std::string> FolderModel::ReadText(std::string_view name, uint64_t max_bytes) const {
+  const std::string path = JoinPath(path_, name);
+  if (!StatusOf(path)) {
+    if (Has(name)) Fail(ErrorCode::kNotFound, path, " is a link to a file that is missing. Download the model again.");
+    return std::nullopt;
+  }
+  const std::string bytes = ReadFile(path, max_bytes);
+  RefuseFailedDownload(path, bytes);
+  try {
+    return DecodeTextFile(bytes, path);
+  } catch (const Error& error) {
+    throw Error(ErrorCode::kBadModel, error.what());
+  }
+}
+
+Json FolderModel::ReadJson(const std::string& name) const {
+  const std::optional<std::string> text = ReadText(name, kMaxJsonBytes);
+  return text ? Json::Parse(*text, JoinPath(path_, name), ErrorCode::kBadModel) : Json();
+}
+
+Json FolderModel::ReadSettings(const std::string& name) const {
+  std::optional<std::string> text = ReadText(name, kMaxSettingsBytes);
+  if (!text) return {};
+  if (text->find("NaN") != std::string::npos || text->find("Infinity") != std::string::npos) {
+    text = WithoutNonFinite(*text);
+  }
+  const std::string path = JoinPath(path_, name);
+  Json settings = Json::Parse(*text, path, ErrorCode::kBadModel);
+  if (!settings.is_object()) FailDamaged(path, Concat("it holds ", settings.kind_name(), ", not a JSON object"));
+  return settings;
+}
+
+void FolderModel::FailWithoutWeights() const {
+  if (const std::string gguf = FirstEndingIn(".gguf"); !gguf.empty()) {
+    Fail(ErrorCode::kBadModel, path_, " holds GGUF files. Give the path of one, such as ", Quoted(gguf), ".");
+  }
+  if (const std::string other = FirstEndingIn(".safetensors"); !other.empty()) {
+    Fail(ErrorCode::kNotFound, path_, " holds ", Quoted(other), " but neither ", kWeights, " nor ", kIndex,
+         ". Download the whole model.");
+  }
+  for (const std::string& name : names_) {
+    if ((name.starts_with("pytorch_model") && name.ends_with(".bin")) || name.ends_with(".pth")) {
+      Fail(ErrorCode::kUnsupported, path_, " has its weights only as PyTorch pickles, such as ", Quoted(name),
+           ", which Lodger does not read. Convert them to safetensors, or use a GGUF file.");
+    }
+  }
+  Fail(ErrorCode::kNotFound, path_, " holds no weights: it has neither ", kWeights, " nor ", kIndex,
+       ". Download the whole model.");
+}
+
+// Transformers, too, prefers the single file to an index.
+std::vector<std::string> FolderModel::ShardNames() const {
+  if (Has(kWeights)) return {std::string(kWeights)};
+  if (!Has(kIndex)) FailWithoutWeights();
+  const std::string source = JoinPath(path_, kIndex);
+  const Json index = ReadJson(std::string(kIndex));
+  const Json* map = index.Find("weight_map");
+  if (map == nullptr || !map->is_object()) FailDamaged(source, "it has no weight_map");
+  std::set<std::string> shards;
+  for (const auto& [tensor, shard] : map->AsObject("weight_map")) {
+    if (!shard.is_string()) FailDamaged(source, Concat("it names no file for tensor ", Quoted(tensor)));
+    const std::string& name = shard.AsString("weight_map");
+    if (!StaysInFolder(name)) FailDamaged(source, Concat("the shard ", Quoted(name), " is outside the model's folder"));
+    shards.insert(name);
+  }
+  if (shards.empty()) FailDamaged(source, "its weight_map is empty");
+  return {shards.begin(), shards.end()};
+}
+
+void FolderModel::ReadWeights() {
+  std::vector<std::string> paths;
+  std::vector<StoredTensor> tensors;
+  for (const std::string& name : ShardNames()) {
+    const std::string& path = paths.emplace_back(JoinPath(path_, name));
+    if (!StatusOf(path)) {
+      Fail(ErrorCode::kNotFound, "The shard ", Quoted(name), " is missing from ", path_, ". Download the whole model.");
+    }
+    std::vector<StoredTensor> shard = ReadSafetensors(path);
+    std::move(shard.begin(), shard.end(), std::back_inserter(tensors));
+  }
+  CheckDistinct(tensors);
+  weight_paths_ = std::move(paths);
+  tensors_ = std::move(tensors);
+}
+
+// As in Transformers, templates in files of their own replace all of those in the settings.
+Templates FolderModel::ChatTemplates() const {
+  constexpr std::string_view kMore = "additional_chat_templates";
+  constexpr std::string_view kSuffix = ".jinja";
+  Templates templates;
+  const auto add = [&](const std::string& name, std::string_view file) {
+    if (const auto text = ReadText(file, kMaxSettingsBytes)) templates[name] = WithUnixLineEnds(*text);
+  };
+  add("default", "chat_template.jinja");
+  if (Has(kMore)) {
+    for (const std::string& file : ListFolder(JoinPath(path_, kMore))) {
+      if (!file.ends_with(kSuffix) || file.starts_with('.')) continue;
+      add(file.substr(0, file.size() - kSuffix.size()), JoinPath(kMore, file));
+    }
+  }
+  for (const char* name : {"tokenizer_config.json", "chat_template.json"}) {
+    if (!templates.empty()) break;
+    const Json settings = ReadSettings(name);
+    templates = BlamingFile(JoinPath(path_, name), [&] { return TemplatesIn(settings); });
+  }
+  return templates;
+}
+
+Json FolderModel::GenerationDefaults() const {
+  const Json settings = ReadSettings("generation_config.json");
+  Json defaults;
+  std::vector<int64_t> ends;
+  BlamingFile(JoinPath(path_, "generation_config.json"), [&] {
+    if (const Json* sample = settings.Given("do_sample")) defaults.Set("do_sample", sample->AsBool("do_sample"));
+    for (const SamplingSetting& setting : kSamplingSettings) {
+      const std::string_view key = setting.config_key;
+      const Json* value = settings.Given(key);
+      if (value == nullptr) continue;
+      defaults.Set(key, setting.whole ? Json(std::max<int64_t>(value->AsInteger(key), 0)) : Json(value->AsNumber(key)));
+    }
+    AppendEndTokens(settings, ends);
+  });
+  BlamingFile(JoinPath(path_, "config.json"), [&] { AppendEndTokens(config_, ends); });
+  defaults.Set("eos_token_id", DistinctTokenIds(ends));
+  return defaults;
+}
+
+Json FolderModel::Describe() const {
+  const Json* type = config_.Given("model_type");
+  Json description;
+  description.Set("format", "safetensors");
+  description.Set("architecture", type != nullptr && type->is_string() ? *type : Json(""));
+  description.Set("name", ModelNameOf(path_));
+  description.Set("files", Json::Array(weight_paths_.begin(), weight_paths_.end()));
+  description.Set("metadata", config_.is_null() ? Json(Json::Object()) : config_);
+  DescribeTensors(tensors_, description);
+  return description;
+}
+
+Checkpoint FolderModel::ReadCheckpoint() const {
+  if (config_.is_null()) Fail(ErrorCode::kNotFound, path_, " has no config.json. Download the whole model.");
+  const std::string source = JoinPath(path_, "config.json");
+  const Architecture& architecture = ArchitectureOfConfig(config_, source);
+  if (weights_problem_) throw Error(*weights_problem_);
+  return ReadFolderCheckpoint(architecture, config_, source, tensors_);
+}
+
+}  // namespace lodger

@@ -1,0 +1,42 @@
+// A model in a Hugging Face folder.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/model_files.h"
+#include "formats/stored_tensor.h"
+
+namespace lodger {
+
+class FolderModel final : public ModelFiles {
+ public:
+  explicit FolderModel(std::string path);
+
+  const Metadata* metadata() const override { return nullptr; }
+  Json ReadJson(const std::string& name) const override;
+  std::map<std::string, std::string, std::less<>> ChatTemplates() const override;
+  Json GenerationDefaults() const override;
+  Json Describe() const override;
+  Checkpoint ReadCheckpoint() const override;
+
+ private:
+  bool Has(std::string_view name) const;
+  std::string FirstEndingIn(std::string_view suffix) const;  // empty if there is none
+  std::optional<std::string> ReadText(std::string_view name, uint64_t max_bytes) const;
+  Json ReadSettings(const std::string& name) const;  // an object, or null if the file is absent
+  std::vector<std::string> ShardNames() const;
+  void ReadWeights();
+  [[noreturn]] void FailWithoutWeights() const;
+
+  std::string path_;
+  std::vector<std::string> names_;  // of everything in the folder, sorted
+  Json config_;
+  std::vector<std::string> weight_paths_;
+  std::vector<StoredTensor> tensors_;
+  std::optional<Error> weights_problem_;  // kept for ReadCheckpoint, since the tokenizer is of use without weights
+};
+
+}  // namespace lodger

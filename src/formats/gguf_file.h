@@ -1,0 +1,23 @@
+// One GGUF file: a header, key-value pairs, a table of tensors, padding, then the tensors' bytes.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "formats/gguf_metadata.h"
+#include "formats/stored_tensor.h"
+
+namespace lodger {
+
+inline constexpr uint64_t kGgufDefaultAlignment = 32;
+
+struct GgufFile {
+  GgufMetadata metadata;
+  std::vector<StoredTensor> tensors;
+};
+
+// Maps the file, and checks that every value and tensor lies inside it. Reads no weights.
+GgufFile ReadGgufFile(const std::string& path);
+
+}  // namespace lodger
