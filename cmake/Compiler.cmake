@@ -34,3 +34,13 @@ if(LODGER_SANITIZE)
 endif()
 
 find_package(Threads REQUIRED)
+
+# A static library needs only the headers of those that it links, so they can all be compiled at once.
+set(CMAKE_OPTIMIZE_DEPENDENCIES ON)
+
+# With paths relative to the checkout, a clone in another folder finds the same cache entries.
+find_program(LODGER_CCACHE ccache)
+if(LODGER_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
+                                  ${LODGER_CCACHE})
+endif()

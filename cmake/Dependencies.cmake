@@ -1,11 +1,102 @@
-find_package(nlohmann_json 3.12.0 REQUIRED)
-find_package(CLI11 REQUIRED)
-find_path(LODGER_XXHASH_INCLUDE xxhash.h REQUIRED)
-add_library(lodger_xxhash INTERFACE)
-target_include_directories(lodger_xxhash SYSTEM INTERFACE ${LODGER_XXHASH_INCLUDE})
-if(LODGER_BUILD_TESTS)
-  find_package(GTest REQUIRED)
+# Every third-party library. Each comes from the first of these that has the pinned version: an installed copy,
+# conda-forge if micromamba is on the PATH, or the upstream git tag. Downloads go into the build folder.
+
+set(lodger_downloads ${PROJECT_BINARY_DIR}/_deps)
+
+# Sets `result` to whether the first three numbers after `stamp` in `file` are `version`.
+function(lodger_has_version result file stamp version)
+  set(${result} FALSE PARENT_SCOPE)
+  if(EXISTS "${file}")
+    file(READ "${file}" text)
+    if(text MATCHES "${stamp}([0-9]+)[^0-9]+([0-9]+)[^0-9]+([0-9]+)")
+      if("${CMAKE_MATCH_1}.${CMAKE_MATCH_2}.${CMAKE_MATCH_3}" VERSION_EQUAL version)
+        set(${result} TRUE PARENT_SCOPE)
+      endif()
+    endif()
+  endif()
+endfunction()
+
+# The folder appears whole or not at all, so an interrupted download is simply repeated.
+function(lodger_clone repository version folder)
+  if(EXISTS "${folder}")
+    return()
+  endif()
+  set(url https://github.com/${repository}.git)
+  message(STATUS "Cloning ${url} at v${version}")
+  file(REMOVE_RECURSE "${folder}.part")
+  execute_process(COMMAND git clone --quiet --depth 1 --branch v${version} ${url} "${folder}.part"
+                  RESULT_VARIABLE status ERROR_VARIABLE errors)
+  if(NOT status EQUAL 0)
+    message(FATAL_ERROR "${repository} ${version} is not installed, and git could not clone it (${status}):\n${errors}"
+                        "Check the network and that git is installed, or install that version and add its prefix to "
+                        "CMAKE_PREFIX_PATH.")
+  endif()
+  file(RENAME "${folder}.part" "${folder}")
+endfunction()
+
+# Defines `target` for a header-only library. HEADER states the version, after the pattern STAMP. PACKAGE is the name
+# at conda-forge, and INCLUDE the include folder within the GitHub REPOSITORY.
+function(lodger_header_library target)
+  if(TARGET ${target})
+    return()
+  endif()
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "VERSION;HEADER;STAMP;PACKAGE;REPOSITORY;INCLUDE" "")
+  set(conda ${lodger_downloads}/conda/${arg_PACKAGE}-${arg_VERSION})
+  set(clone ${lodger_downloads}/git/${arg_PACKAGE}-${arg_VERSION})
+
+  find_path(lodger_include ${arg_HEADER} NO_CACHE)
+  lodger_has_version(found "${lodger_include}/${arg_HEADER}" "${arg_STAMP}" ${arg_VERSION})
+
+  if(NOT found)
+    set(lodger_include ${conda}/include)
+    find_program(lodger_micromamba micromamba NO_CACHE NO_DEFAULT_PATH PATHS ENV PATH)
+    if(lodger_micromamba AND NOT EXISTS "${lodger_include}/${arg_HEADER}" AND NOT EXISTS "${clone}")
+      message(STATUS "Installing ${arg_PACKAGE} ${arg_VERSION} from conda-forge")
+      execute_process(COMMAND ${lodger_micromamba} create --yes --quiet --no-deps --prefix ${conda} --override-channels
+                              --channel conda-forge ${arg_PACKAGE}==${arg_VERSION}
+                      RESULT_VARIABLE status OUTPUT_VARIABLE errors ERROR_VARIABLE errors)
+      if(NOT status EQUAL 0)
+        message(STATUS "micromamba failed, so git is next: ${errors}")
+        file(REMOVE_RECURSE "${conda}")
+      endif()
+    endif()
+    lodger_has_version(found "${lodger_include}/${arg_HEADER}" "${arg_STAMP}" ${arg_VERSION})
+  endif()
+
+  if(NOT found)
+    lodger_clone(${arg_REPOSITORY} ${arg_VERSION} "${clone}")
+    get_filename_component(lodger_include "${clone}/${arg_INCLUDE}" ABSOLUTE)
+    lodger_has_version(found "${lodger_include}/${arg_HEADER}" "${arg_STAMP}" ${arg_VERSION})
+  endif()
+
+  if(NOT found)
+    message(FATAL_ERROR "${lodger_include}/${arg_HEADER} is not version ${arg_VERSION}. Delete ${clone} and try again.")
+  endif()
+  message(VERBOSE "${arg_PACKAGE} ${arg_VERSION}: ${lodger_include}")
+  add_library(${target} INTERFACE IMPORTED)
+  target_include_directories(${target} INTERFACE "${lodger_include}")
+endfunction()
+
+lodger_header_library(nlohmann_json::nlohmann_json VERSION 3.12.0 HEADER nlohmann/json.hpp STAMP "version "
+                      PACKAGE nlohmann_json REPOSITORY nlohmann/json INCLUDE include)
+lodger_header_library(lodger_xxhash VERSION 0.8.3 HEADER xxhash.h STAMP "define XXH_VERSION_MAJOR +"
+                      PACKAGE xxhash REPOSITORY Cyan4973/xxHash INCLUDE .)
+
+if(LODGER_BUILD_APPS)
+  lodger_header_library(CLI11::CLI11 VERSION 2.7.2 HEADER CLI/Version.hpp STAMP "CLI11_VERSION \""
+                        PACKAGE cli11 REPOSITORY CLIUtils/CLI11 INCLUDE include)
 endif()
-find_path(LODGER_SIMDE_INCLUDE simde/simde-common.h)
-add_library(lodger_simde INTERFACE)
-target_include_directories(lodger_simde SYSTEM INTERFACE ${LODGER_SIMDE_INCLUDE})
+
+if(LODGER_BUILD_TESTS)
+  lodger_header_library(lodger_simde VERSION 0.8.2 HEADER simde/simde-common.h STAMP "define SIMDE_VERSION_MAJOR +"
+                        PACKAGE simde REPOSITORY simd-everywhere/simde INCLUDE .)
+
+  # GoogleTest is compiled, and conda-forge's build needs conda-forge's C++ runtime, so that route is left out.
+  find_package(GTest 1.12 CONFIG QUIET)
+  if(NOT GTest_FOUND)
+    lodger_clone(google/googletest 1.15.2 "${lodger_downloads}/git/googletest-1.15.2")
+    set(BUILD_GMOCK OFF)
+    set(INSTALL_GTEST OFF)
+    add_subdirectory("${lodger_downloads}/git/googletest-1.15.2" "${lodger_downloads}/googletest" EXCLUDE_FROM_ALL)
+  endif()
+endif()

@@ -1,0 +1,84 @@
+# The front door to the CMake build. docs/building.md describes each target and variable.
+
+PRESET ?= release
+JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+PYTHON ?= python3
+MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
+QUANT ?= Q8_0
+
+BUILD := build/$(PRESET)
+VENV := build/venv
+NATIVE_SOURCES = find apps bench examples include src tests -name '*.h' -o -name '*.hpp' -o -name '*.c' -o -name '*.cpp'
+
+# The prompt reaches the shell as a variable, and make never expands it, so it may hold any character.
+unexport PROMPT
+MAKEOVERRIDES :=
+export LODGER_PROMPT := $(value PROMPT)
+
+# CMake reads this only when it first configures a folder.
+ifneq ($(shell command -v ninja),)
+export CMAKE_GENERATOR ?= Ninja
+endif
+
+# $(call compile,PRESET,TARGET,CMAKE OPTIONS). Standard output is kept for results.
+configure = cmake --preset $(1) $(2) $(CMAKE_FLAGS) >&2
+compile = $(call configure,$(1),$(3)) && MAKEFLAGS=-s cmake --build --preset $(1) --parallel $(JOBS) --target $(2) >&2
+
+.PHONY: build run test test-all test-slow test-sanitizers lint format bench clean
+.NOTPARALLEL:
+
+build:
+	@$(call compile,$(PRESET),lodger_cli)
+
+run: build
+	@if [ -z "$$LODGER_PROMPT" ] && [ -t 0 ]; then \
+	  exec $(BUILD)/bin/lodger run "$(MODEL)" $(if $(QUANT),--quant $(QUANT)); \
+	else \
+	  exec $(BUILD)/bin/lodger run "$(MODEL)" $(if $(QUANT),--quant $(QUANT)) -- \
+	    "$${LODGER_PROMPT:-Why is the sky blue? Answer in two sentences.}" </dev/null; \
+	fi
+
+test: $(VENV)/test.installed
+	@$(call compile,release,all,-DLODGER_BUILD_TESTS=ON)
+	ctest --preset release --parallel $(JOBS)
+	LODGER_BUILD=build/release $(VENV)/bin/python -m pytest -m "not slow"
+
+test-all: test test-sanitizers test-slow
+
+test-sanitizers:
+	@$(call compile,asan,lodger_tests)
+	ctest --preset asan --parallel $(JOBS)
+	@$(call compile,tsan,lodger_threaded_tests)
+	ctest --preset tsan --parallel $(JOBS)
+
+test-slow: $(VENV)/test.installed
+	@$(call compile,release,lodger_cli)
+	LODGER_BUILD=build/release $(VENV)/bin/python -m pytest -m slow
+
+lint: $(VENV)/lint.installed
+	$(NATIVE_SOURCES) | xargs $(VENV)/bin/clang-format --dry-run --Werror
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+	@$(call configure,release,-DLODGER_BUILD_TESTS=ON)
+	$(NATIVE_SOURCES) | grep '\.cpp$$' | xargs -P $(JOBS) -n 1 $(VENV)/bin/clang-tidy --quiet -p build/release
+
+format: $(VENV)/lint.installed
+	$(NATIVE_SOURCES) | xargs $(VENV)/bin/clang-format -i
+	$(VENV)/bin/ruff format
+
+bench: build
+	@$(PYTHON) -m bench --lodger $(BUILD)/bin/lodger $(if $(PEER),--peer "$(PEER)") $(if $(WORK),--work "$(WORK)") \
+	  $(if $(ROWS),--rows "$(ROWS)") $(if $(ROUNDS),--rounds $(ROUNDS)) $(if $(RESULTS),--results "$(RESULTS)")
+
+clean:
+	rm -rf build
+
+$(VENV)/test.installed: tests/requirements.txt
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
+	@touch $@
+
+$(VENV)/lint.installed: tools/requirements-lint.txt $(VENV)/test.installed
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
+	@touch $@
