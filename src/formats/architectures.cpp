@@ -173,7 +173,7 @@ Json CompleteConfig(const Json& settings, Naming naming, std::string_view source
   config.Set("rms_norm_eps", NumberIn(settings, "rms_norm_eps", 0, 1, source));
   const Json* activation = settings.Given("hidden_act");
   if (activation == nullptr) FailDamaged(source, "it does not give hidden_act");
-  config.Set("hidden_act", activation->AsString("hidden_act"));
+  config.Set("hidden_act", activation->AsString("hidden_act") == "swish" ? Json("silu") : *activation);
 
   Json rope = *settings.Find("rope_parameters");
   rope.Set("rope_theta", NumberIn(rope, "rope_theta", 1, kMaxRopeSetting, source));
@@ -211,6 +211,14 @@ TensorSet NameTensors(const Architecture& architecture, std::span<const StoredTe
 bool IsQueryOrKey(std::string_view name) {
   const std::string_view module = name.substr(0, name.rfind('.'));
   return module.ends_with(".attn_q") || module.ends_with(".attn_k");
+}
+
+void CheckWholeHeads(const Tensor& tensor, int64_t head_size) {
+  if (const int64_t outputs = tensor.rows == 1 ? tensor.columns : tensor.rows; outputs % head_size != 0) {
+    FailDamaged(
+        tensor.file ? tensor.file->path() : "The model",
+        Concat("the ", outputs, " outputs of tensor ", Quoted(tensor.name), " do not make heads of ", head_size));
+  }
 }
 
 }  // namespace lodger

@@ -64,4 +64,7 @@ TensorSet NameTensors(const Architecture& architecture, std::span<const StoredTe
 // Whether a GGUF name is that of a query or key weight or bias.
 bool IsQueryOrKey(std::string_view name);
 
+// Throws kBadModel unless the outputs of such a tensor make whole heads, which reordering them relies on.
+void CheckWholeHeads(const Tensor& tensor, int64_t head_size);
+
 }  // namespace lodger

@@ -123,10 +123,7 @@ void MoveDivisorsToConfig(const FamilyKeys& keys, int64_t head_size, Checkpoint&
 void MarkInterleaved(int64_t head_size, TensorSet& tensors) {
   for (auto& [name, tensor] : tensors) {
     if (!IsQueryOrKey(name)) continue;
-    if (const int64_t features = tensor.rows == 1 ? tensor.columns : tensor.rows; features % head_size != 0) {
-      FailDamaged(tensor.file->path(),
-                  Concat("the ", features, " outputs of tensor ", Quoted(name), " do not make heads of ", head_size));
-    }
+    CheckWholeHeads(tensor, head_size);
     tensor.interleaved_head_size = head_size;
   }
 }
