@@ -48,6 +48,15 @@ bool IsWhiteSpace(char32_t code) {
   return category >= Category::kZs && category <= Category::kZp;
 }
 
+bool IsWordCharacter(char32_t code) {
+  const Category category = CategoryOf(code);
+  if (category <= Category::kNl || category == Category::kPc) return true;
+  const auto within = [code](char32_t first, char32_t last) { return code >= first && code <= last; };
+  // The two joiners, and the circled and squared Latin letters, which are symbols but alphabetic.
+  return within(0x200c, 0x200d) || within(0x24b6, 0x24e9) || within(0x1f130, 0x1f149) || within(0x1f150, 0x1f169) ||
+         within(0x1f170, 0x1f189);
+}
+
 bool IsNumeric(char32_t code) { return (Properties(code) & kNumericBit) != 0; }
 
 bool IsPunctuation(char32_t code) { return (Properties(code) & kPunctuationBit) != 0; }

@@ -24,6 +24,9 @@ Category CategoryOf(char32_t code);
 // The White_Space property. Unlike Python's isspace(), it leaves out U+001C to U+001F.
 bool IsWhiteSpace(char32_t code);
 
+// What \w matches in Unicode Technical Standard 18: letters, marks, decimal digits, connectors and joiners.
+bool IsWordCharacter(char32_t code);
+
 // What the Digits and Punctuation pre-tokenisers split on. The second includes ASCII's symbols.
 bool IsNumeric(char32_t code);
 bool IsPunctuation(char32_t code);

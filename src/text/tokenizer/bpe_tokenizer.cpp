@@ -1,0 +1,162 @@
+#include "text/tokenizer/bpe_tokenizer.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/utf8.h"
+#include "text/tokenizer/byte_alphabet.h"
+
+namespace lodger::tokenizer {
+namespace {
+
+// A spelling with a character outside the byte alphabet stands for itself.
+void AppendBytesOf(std::string_view spelling, std::string& out) {
+  const size_t start = out.size();
+  for (size_t at = 0; at < spelling.size(); ++at) {
+    size_t letter = static_cast<uint8_t>(spelling[at]);
+    if (letter >= 0x80) {
+      const bool two_bytes = letter >= 0xc2 && letter < 0xe0 && at + 1 < spelling.size();
+      letter = two_bytes ? (letter & 0x1f) << 6 | (spelling[++at] & 0x3f) : kByteOfLetter.size();
+    }
+    if (letter >= kByteOfLetter.size() || kByteOfLetter[letter] < 0) {
+      out.resize(start);
+      out += spelling;
+      return;
+    }
+    out += static_cast<char>(kByteOfLetter[letter]);
+  }
+}
+
+void AppendWithSpaces(std::string_view spelling, std::string_view space_mark, std::string& out) {
+  while (!space_mark.empty()) {
+    const size_t at = spelling.find(space_mark);
+    if (at == std::string_view::npos) break;
+    out.append(spelling.substr(0, at)).push_back(' ');
+    spelling.remove_prefix(at + space_mark.size());
+  }
+  out += spelling;
+}
+
+// Appends the ids of the added tokens in `text`, and calls `between` with each stretch that they leave.
+template <class Between>
+void AroundAddedTokens(const AddedTokenFinder& finder, std::string_view text, std::string_view trust,
+                       std::vector<int32_t>& ids, Between between) {
+  size_t done = 0;
+  for (const AddedTokenFinder::Match& match : finder.FindAll(text, trust)) {
+    if (done < match.range.begin) between(done, match.range.begin - done);
+    ids.push_back(match.id);
+    done = match.range.end;
+  }
+  if (done < text.size()) between(done, text.size() - done);
+}
+
+}  // namespace
+
+bool Pipeline::spells_bytes() const {
+  return std::any_of(pre_tokenizers.begin(), pre_tokenizers.end(),
+                     [](const PreTokenizer& step) { return step.kind == PreTokenizer::Kind::kSpellBytes; });
+}
+
+BpeTokenizer::BpeTokenizer(Pipeline pipeline, std::vector<AddedToken> added, Bpe bpe, SpecialTokens special)
+    : pipeline_(std::move(pipeline)), added_(std::move(added)), bpe_(std::move(bpe)), special_(std::move(special)) {
+  std::vector<AddedToken> raw;
+  std::vector<AddedToken> normalized;
+  for (AddedToken token : added_) {
+    if (token.normalized) {
+      Passage passage{token.content, std::string(token.content.size(), kTrusted)};
+      Normalize(pipeline_.normalizers, passage);
+      if (passage.text.size() > Vocabulary::kMaxTokenBytes) {
+        Fail(ErrorCode::kLimit, "Token ", token.id, " has more than ", Grouped(Vocabulary::kMaxTokenBytes),
+             " bytes once it is normalised.");
+      }
+      token.content = std::move(passage.text);
+    }
+    (token.normalized ? normalized : raw).push_back(std::move(token));
+  }
+  DecodePieces(normalized);
+  raw_finder_ = AddedTokenFinder(std::move(raw));
+  normalized_finder_ = AddedTokenFinder(std::move(normalized));
+}
+
+// `normalized` is in the order of the ids.
+void BpeTokenizer::DecodePieces(std::span<const AddedToken> normalized) {
+  const Vocabulary& vocabulary = bpe_.vocabulary();
+  const Decoding& decoding = pipeline_.decoding;
+  pieces_.reserve(vocabulary.bytes());
+  piece_starts_.reserve(static_cast<size_t>(size()) + 1);
+  piece_starts_.push_back(0);
+  for (int32_t id = 0; id < size(); ++id) {
+    std::string_view spelling = vocabulary.spelling(id);
+    const TokenKind kind = vocabulary.kind(id);
+    if (!normalized.empty() && normalized.front().id == id) {
+      if (kind == TokenKind::kAdded) spelling = normalized.front().content;
+      normalized = normalized.subspan(1);
+    }
+    if (vocabulary.is_control(id)) {
+      pieces_ += spelling;
+    } else if (decoding.byte_tokens && ByteOfSpelling(spelling) >= 0) {
+      pieces_ += static_cast<char>(ByteOfSpelling(spelling));
+    } else if (decoding.byte_alphabet && kind == TokenKind::kNormal) {
+      AppendBytesOf(spelling, pieces_);
+    } else if (kind != TokenKind::kUnused) {
+      AppendWithSpaces(spelling, decoding.space_mark, pieces_);
+    }
+    if (pieces_.size() > Vocabulary::kMaxBytes) Fail(ErrorCode::kLimit, "The normalised vocabulary is too large.");
+    piece_starts_.push_back(static_cast<uint32_t>(pieces_.size()));
+  }
+}
+
+std::string_view BpeTokenizer::Piece(int32_t id) const {
+  if (!Holds(id)) return {};
+  return {pieces_.data() + piece_starts_[id], piece_starts_[id + 1] - piece_starts_[id]};
+}
+
+void BpeTokenizer::CheckBrokenBytes(std::string_view text) const {
+  const bool spells_bytes = pipeline_.spells_bytes();
+  const auto has_token = [&](uint8_t byte) {
+    if (!spells_bytes) return bpe_.byte_token(byte) != kNoToken;
+    std::string letter;
+    AppendUtf8(letter, kLetterOfByte[byte]);
+    return bpe_.CharacterToken(letter) != kNoToken;
+  };
+  for (size_t at = FindBrokenUtf8(text); at < text.size();) {
+    const Utf8Char character = DecodeUtf8(text, at);
+    const std::string_view bytes = text.substr(at, character.size);
+    if (!character.valid && !std::all_of(bytes.begin(), bytes.end(), has_token)) {
+      Fail(ErrorCode::kInvalidArgument, "The text is not valid UTF-8 at byte ", Grouped(at),
+           ", and the vocabulary has no token for ", Quoted(bytes), ". Save the text as UTF-8.");
+    }
+    at += character.size;
+  }
+}
+
+void BpeTokenizer::EncodePassage(Passage passage, Bpe::Encoder& encoder, std::vector<int32_t>& ids) const {
+  Normalize(pipeline_.normalizers, passage);
+  const std::string_view text = passage.text;
+  AroundAddedTokens(normalized_finder_, text, passage.trust, ids, [&](size_t at, size_t size) {
+    const Words words = SplitIntoWords(pipeline_.pre_tokenizers, text.substr(at, size), passage.at_start && at == 0);
+    for (const ByteRange word : words.ranges) {
+      encoder.Encode(std::string_view(words.text).substr(word.begin, word.end - word.begin), ids);
+    }
+  });
+}
+
+std::vector<int32_t> BpeTokenizer::Encode(std::string_view text, std::span<const ByteRange> trusted) const {
+  CheckTextSize(text.size());
+  CheckBrokenBytes(text);
+  std::string trust(text.size(), kUntrusted);
+  for (const ByteRange range : trusted) {
+    if (range.begin > range.end || range.end > text.size()) {
+      Fail(ErrorCode::kInternal, "A trusted range lies outside the text.");
+    }
+    std::fill_n(trust.data() + range.begin, range.end - range.begin, kTrusted);
+  }
+  std::vector<int32_t> ids;
+  Bpe::Encoder encoder(bpe_);
+  AroundAddedTokens(raw_finder_, text, trust, ids, [&](size_t at, size_t size) {
+    EncodePassage({std::string(text.substr(at, size)), trust.substr(at, size), at == 0}, encoder, ids);
+  });
+  return ids;
+}
+
+}  // namespace lodger::tokenizer

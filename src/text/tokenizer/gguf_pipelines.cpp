@@ -1,0 +1,123 @@
+#include "text/tokenizer/gguf_pipelines.h"
+
+#include <span>
+
+#include "base/error.h"
+
+namespace lodger::tokenizer {
+namespace {
+
+struct Step {
+  std::string_view regex;
+  Pattern::Kind pattern = Pattern::Kind::kRegex;
+  Delimiters delimiters = Delimiters::kIsolated;
+  bool spell_bytes = false;  // instead of a split
+};
+
+constexpr Step kBytes{.spell_bytes = true};
+constexpr Step kEachDigit{.pattern = Pattern::Kind::kNumeric};
+constexpr Step kDigitRuns{.pattern = Pattern::Kind::kNumeric, .delimiters = Delimiters::kContiguous};
+constexpr Step kPunctuationRuns{.pattern = Pattern::Kind::kPunctuation, .delimiters = Delimiters::kContiguous};
+
+// Each pattern is spelt as in the model's own tokenizer.json, since that is how a pipeline is recognised.
+constexpr Step kGpt2[] = {{kGpt2Pattern}, kBytes};
+constexpr Step kStarCoder[] = {kEachDigit, {kGpt2Pattern}, kBytes};
+constexpr Step kFalcon[] = {kPunctuationRuns, {kGpt2Pattern}, kBytes, kDigitRuns, {"[0-9][0-9][0-9]"}};
+constexpr Step kLlama3[] = {{R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
+                             R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)"},
+                            kBytes};
+constexpr Step kQwen2[] = {{R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
+                            R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)"},
+                           kBytes};
+constexpr Step kQwen35[] = {{R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
+                             R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)"},
+                            kBytes};
+constexpr Step kTekken[] = {{R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+                             R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+                             R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)"},
+                            kBytes};
+constexpr Step kGpt4o[] = {{R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+                            R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+                            R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+                            R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+                            R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)"},
+                           kBytes};
+constexpr Step kDeepSeekCoder[] = {
+    {"[\r\n]"}, {R"(\s?\p{L}+)"}, {R"(\s?\p{P}+)"}, {"[\u4e00-\u9fa5\u0800-\u4e00\uac00-\ud7ff]+"}, kEachDigit, kBytes};
+constexpr Step kDeepSeekV3[] = {{R"(\p{N}{1,3})"},
+                                {"[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+"},
+                                {R"([!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+)"
+                                 "|[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\r\n]*|\\s*[\r\n]+"
+                                 R"(|\s+(?!\S)|\s+)"},
+                                kBytes};
+
+struct Row {
+  std::string_view name;
+  std::span<const Step> steps;
+  bool nfc = false;
+  bool ignore_merges = false;
+  bool add_bos = false;
+};
+
+constexpr Row kRows[] = {
+    {.name = "gpt-2", .steps = kGpt2},
+    {.name = "phi-2", .steps = kGpt2},
+    {.name = "olmo", .steps = kGpt2, .nfc = true},
+    {.name = "mpt", .steps = kGpt2, .nfc = true},
+    {.name = "smollm", .steps = kStarCoder},
+    {.name = "starcoder", .steps = kStarCoder},
+    {.name = "refact", .steps = kStarCoder},
+    {.name = "command-r", .steps = kStarCoder, .nfc = true},
+    {.name = "falcon", .steps = kFalcon},
+    {.name = "llama-bpe", .steps = kLlama3, .ignore_merges = true, .add_bos = true},
+    {.name = "llama3", .steps = kLlama3, .ignore_merges = true, .add_bos = true},
+    {.name = "llama-v3", .steps = kLlama3, .ignore_merges = true, .add_bos = true},
+    {.name = "lfm2", .steps = kLlama3, .ignore_merges = true, .add_bos = true},
+    {.name = "glm4", .steps = kLlama3, .ignore_merges = true},
+    {.name = "dbrx", .steps = kLlama3},
+    {.name = "smaug-bpe", .steps = kLlama3},
+    {.name = "qwen2", .steps = kQwen2, .nfc = true},
+    {.name = "deepseek-r1-qwen", .steps = kQwen2, .nfc = true},
+    {.name = "stablelm2", .steps = kQwen2},
+    {.name = "qwen35", .steps = kQwen35, .nfc = true},
+    {.name = "tekken", .steps = kTekken, .ignore_merges = true, .add_bos = true},
+    {.name = "gpt-4o", .steps = kGpt4o, .ignore_merges = true},
+    {.name = "llama4", .steps = kGpt4o, .ignore_merges = true},
+    {.name = "deepseek-coder", .steps = kDeepSeekCoder},
+    {.name = "deepseek-v3", .steps = kDeepSeekV3},
+};
+
+}  // namespace
+
+std::vector<std::string_view> ByteLevelNames() {
+  std::vector<std::string_view> names;
+  for (const Row& row : kRows) names.push_back(row.name);
+  return names;
+}
+
+NamedPipeline ByteLevelPipeline(std::string_view name) {
+  for (const Row& row : kRows) {
+    if (row.name != name) continue;
+    Pipeline pipeline{.decoding = {.byte_alphabet = true}};
+    if (row.nfc) pipeline.normalizers.push_back({.kind = Normalizer::Kind::kForm, .form = unicode::Form::kNfc});
+    for (const Step& step : row.steps) {
+      pipeline.pre_tokenizers.push_back(
+          step.spell_bytes ? PreTokenizer{PreTokenizer::Kind::kSpellBytes}
+                           : PreTokenizer{.pattern = Pattern(step.pattern, step.regex), .delimiters = step.delimiters});
+    }
+    return {std::move(pipeline), row.ignore_merges, row.add_bos};
+  }
+  Fail(ErrorCode::kUnsupported, "tokenizer.ggml.pre names the pre-tokeniser ", Quoted(name),
+       ", which Lodger does not know. Use the model's Hugging Face folder, whose tokenizer.json describes it.");
+}
+
+Pipeline SentencePiecePipeline(bool add_space_prefix) {
+  const std::string mark(kSpaceMark);
+  Pipeline pipeline{.decoding = {.byte_tokens = true, .space_mark = mark, .strips_leading_space = add_space_prefix}};
+  if (add_space_prefix) pipeline.normalizers.push_back({.kind = Normalizer::Kind::kPrepend, .content = mark});
+  pipeline.normalizers.push_back(
+      {.kind = Normalizer::Kind::kReplace, .content = mark, .pattern = Pattern(Pattern::Kind::kLiteral, " ")});
+  return pipeline;
+}
+
+}  // namespace lodger::tokenizer
