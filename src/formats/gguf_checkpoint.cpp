@@ -16,6 +16,7 @@ class FamilyKeys {
       : metadata_(&metadata), prefix_(Concat(architecture, ".")) {}
 
   const std::string& path() const { return metadata_->path(); }
+  std::optional<bool> Bool(std::string_view key) const { return metadata_->Bool(Full(key)); }
   std::optional<std::string_view> String(std::string_view key) const { return metadata_->String(Full(key)); }
 
   std::optional<double> Real(std::string_view key) const {
@@ -144,6 +145,7 @@ Checkpoint ReadGgufCheckpoint(const GgufFile& file) {
   const Architecture& architecture = FindArchitecture(*name, Naming::kGguf, path);
   const FamilyKeys keys(file.metadata, *name);
   if (const int64_t experts = keys.Count("expert_count").value_or(0)) FailOnExperts(path, experts);
+  if (!keys.Bool("attention.causal").value_or(true)) keys.Refuse("attention.causal", "is false");
 
   Checkpoint checkpoint{.architecture = std::string(*name),
                         .tensors = NameTensors(architecture, file.tensors, Naming::kGguf)};

@@ -44,8 +44,9 @@ class ModelFiles {
   // "top_p", "min_p", "repetition_penalty"), each only if it has one, and "eos_token_id" as an array.
   virtual Json GenerationDefaults() const = 0;
 
-  // {"format", "architecture", "name", "parameters", "weight_bytes", "files", "metadata", "tensors"}, as far as the
-  // files tell. Long arrays are summarised.
+  // {"format", "architecture", "name", "parameters", "weight_bytes", "files", "metadata", "tensors"}, always all
+  // present; what the files do not tell is empty or 0. "files" has the paths that hold weights, and each of "tensors"
+  // is {"name", "type", "shape", "bytes"}. A long array in "metadata" appears as {"count", "first"}.
   virtual Json Describe() const = 0;
 
   // Throws kUnsupported, by name, for an architecture or a weight type that cannot run.

@@ -189,6 +189,7 @@ TEST_F(Gguf, WhatCannotRunIsDescribedAndThenRefusedByName) {
       {SmallLlama().SetTensor("output.weight", {1, 32}, 31, std::string(18, 'x')), "Q4_0_4_4 (retired)"},
       {SmallLlama().SetTensor("output.weight", {1, 32}, 200, "x"), "GGUF type 200"},
       {SmallLlama().Set("llama.expert_count", 8U), "mixture of experts"},
+      {SmallLlama().Set("llama.attention.causal", false), "attention.causal is false"},
       {SmallLlama().SetFloats("blk.0.attn_q_norm.weight", {4}, Counting(4)), "\"blk.0.attn_q_norm.weight\""},
       {SmallLlama().Set("llama.attention.head_count_kv", std::vector<int32_t>{2, 1}), "head_count_kv differs"},
       {SmallLlama().Set("llama.attention.value_length", 2U), "value_length is 2"},
