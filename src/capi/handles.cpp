@@ -1,0 +1,100 @@
+#include "capi/handles.h"
+
+#include <atomic>
+#include <limits>
+#include <mutex>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace lodger {
+namespace {
+
+enum class Kind : uint8_t { kModel, kStream };
+
+class HandleTable {
+ public:
+  uint64_t Add(Kind kind, const std::shared_ptr<void>& object) {
+    const std::lock_guard lock(mutex_);
+    if (first_free_ == kNone) {
+      slots_.emplace_back();
+      first_free_ = static_cast<uint32_t>(slots_.size() - 1);
+    }
+    const uint32_t index = first_free_;
+    Slot& slot = slots_[index];
+    first_free_ = slot.next_free;
+    slot.kind = kind;
+    slot.object = object;
+    return uint64_t{slot.generation} << 32 | index;
+  }
+
+  std::shared_ptr<void> Find(Kind kind, uint64_t handle) {
+    const std::lock_guard lock(mutex_);
+    return SlotOf(kind, handle).object;
+  }
+
+  std::shared_ptr<void> Remove(Kind kind, uint64_t handle) {
+    const std::lock_guard lock(mutex_);
+    Slot& slot = SlotOf(kind, handle);
+    // A slot whose generations have run out is never used again.
+    if (++slot.generation != kNone) slot.next_free = std::exchange(first_free_, static_cast<uint32_t>(handle));
+    return std::move(slot.object);
+  }
+
+ private:
+  static constexpr uint32_t kNone = std::numeric_limits<uint32_t>::max();
+
+  struct Slot {
+    std::shared_ptr<void> object;
+    uint32_t generation = 1;
+    uint32_t next_free = kNone;
+    Kind kind = Kind::kModel;
+  };
+
+  Slot& SlotOf(Kind kind, uint64_t handle) {
+    if (const auto index = static_cast<uint32_t>(handle); index < slots_.size()) {
+      Slot& slot = slots_[index];
+      if (slot.object && slot.kind == kind && slot.generation == handle >> 32) return slot;
+    }
+    const std::string_view name = kind == Kind::kModel ? "model" : "stream";
+    Fail(ErrorCode::kInvalidHandle, handle, " is not the handle of a ", name, ", or it has been released.");
+  }
+
+  std::mutex mutex_;
+  std::vector<Slot> slots_;
+  uint32_t first_free_ = kNone;
+};
+
+// The library's only mutable global. The table is made on first use and never destroyed, so loading the library runs
+// nothing, and an exit tears nothing down under threads that are still working.
+constinit std::atomic<HandleTable*> the_table{nullptr};
+
+HandleTable& Table() {
+  HandleTable* table = the_table.load(std::memory_order_acquire);
+  if (table != nullptr) return *table;
+  auto made = std::make_unique<HandleTable>();
+  return the_table.compare_exchange_strong(table, made.get(), std::memory_order_acq_rel) ? *made.release() : *table;
+}
+
+}  // namespace
+
+uint64_t AddHandle(const std::shared_ptr<Model>& model) { return Table().Add(Kind::kModel, model); }
+uint64_t AddHandle(const std::shared_ptr<Stream>& stream) { return Table().Add(Kind::kStream, stream); }
+
+std::shared_ptr<Model> FindModel(uint64_t handle) {
+  return std::static_pointer_cast<Model>(Table().Find(Kind::kModel, handle));
+}
+
+std::shared_ptr<Stream> FindStream(uint64_t handle) {
+  return std::static_pointer_cast<Stream>(Table().Find(Kind::kStream, handle));
+}
+
+std::shared_ptr<Model> RemoveModel(uint64_t handle) {
+  return std::static_pointer_cast<Model>(Table().Remove(Kind::kModel, handle));
+}
+
+std::shared_ptr<Stream> RemoveStream(uint64_t handle) {
+  return std::static_pointer_cast<Stream>(Table().Remove(Kind::kStream, handle));
+}
+
+}  // namespace lodger

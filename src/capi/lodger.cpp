@@ -1,0 +1,160 @@
+// The C functions. Each checks its arguments, finds its handle and calls the runtime.
+#include "lodger/lodger.h"
+
+#include "base/checked.h"
+#include "capi/boundary.h"
+#include "capi/handles.h"
+#include "chat/request.h"
+#include "runtime/model_parts.h"
+#include "runtime/model_text.h"
+
+namespace lodger {
+namespace {
+
+// The parts of a model, kept alive for one call whatever other threads release or close.
+class OpenModel {
+ public:
+  explicit OpenModel(lodger_model handle) : model_(FindModel(handle)), call_(*model_) {}
+  ModelParts* operator->() const { return &*call_; }
+
+ private:
+  std::shared_ptr<Model> model_;
+  Model::Call call_;
+};
+
+void CheckFlags(uint32_t flags, uint32_t allowed) {
+  if ((flags & ~allowed) != 0) Fail(ErrorCode::kInvalidArgument, "This call has no flag ", flags & ~allowed, ".");
+}
+
+}  // namespace
+}  // namespace lodger
+
+using namespace lodger;
+
+const char* lodger_version(void) { return LODGER_VERSION; }  // NOLINT(modernize-redundant-void-arg)
+
+lodger_error* lodger_model_open(const char* path, uint64_t path_size, const char* options, uint64_t options_size,
+                                lodger_model* model) {
+  return Guard([&] {
+    lodger_model& out = Out(model, "model");
+    out = AddHandle(std::make_shared<Model>(PathIn(path, path_size), JsonIn(options, options_size, "options")));
+  });
+}
+
+lodger_error* lodger_model_load(lodger_model model) {
+  return Guard([&] { OpenModel(model)->Load(); });
+}
+
+lodger_error* lodger_model_progress(lodger_model model, double* fraction) {
+  return Guard([&] {
+    double& out = Out(fraction, "fraction");
+    out = OpenModel(model)->progress();
+  });
+}
+
+lodger_error* lodger_model_describe(lodger_model model, const char* options, uint64_t options_size,
+                                    lodger_buffer** description) {
+  return Guard([&] {
+    lodger_buffer*& out = Out(description, "description");
+    out = BufferOf(OpenModel(model)->Describe(JsonIn(options, options_size, "options")).Dump());
+  });
+}
+
+lodger_error* lodger_model_close(lodger_model model) {
+  return Guard([&] { FindModel(model)->Close(); });
+}
+
+lodger_error* lodger_model_release(lodger_model model) {
+  return Guard([&] { RemoveModel(model); });
+}
+
+lodger_error* lodger_tokenize(lodger_model model, const char* text, uint64_t text_size, uint32_t flags,
+                              lodger_buffer** tokens) {
+  return Guard([&] {
+    lodger_buffer*& out = Out(tokens, "tokens");
+    const OpenModel open(model);
+    CheckFlags(flags, LODGER_TOKENS_SPECIAL | LODGER_TOKENS_ADD_BOS);
+    std::vector<int32_t> ids =
+        Tokenize(open->tokenizer(), TextIn(text, text_size, "text"), (flags & LODGER_TOKENS_SPECIAL) != 0);
+    if ((flags & LODGER_TOKENS_ADD_BOS) != 0) AddBos(open->tokenizer(), ids);
+    out = BufferOf(std::as_bytes(std::span(ids)));
+  });
+}
+
+lodger_error* lodger_detokenize(lodger_model model, const int32_t* tokens, uint64_t token_count, uint32_t flags,
+                                lodger_buffer** text) {
+  return Guard([&] {
+    lodger_buffer*& out = Out(text, "text");
+    const OpenModel open(model);
+    CheckFlags(flags, LODGER_TOKENS_SPECIAL);
+    out = BufferOf(open->Detokenize(TokensIn(tokens, token_count), (flags & LODGER_TOKENS_SPECIAL) != 0));
+  });
+}
+
+lodger_error* lodger_render_prompt(lodger_model model, const char* request, uint64_t request_size,
+                                   lodger_buffer** prompt) {
+  return Guard([&] {
+    lodger_buffer*& out = Out(prompt, "prompt");
+    const Json body = JsonIn(request, request_size, "request");
+    CheckChatBody(body);
+    if (model != 0) {
+      out = BufferOf(OpenModel(model)->chat_template().Render(body).text);
+    } else if (body.Given("chat_template") != nullptr) {
+      out = BufferOf(ChatTemplate({}, Json::Object()).Render(body).text);
+    } else {
+      Fail(ErrorCode::kInvalidArgument, "With no model, the request needs a \"chat_template\" of its own.");
+    }
+  });
+}
+
+lodger_error* lodger_generate(lodger_model model, const char* request, uint64_t request_size, lodger_stream* stream) {
+  return Guard([&] {
+    lodger_stream& out = Out(stream, "stream");
+    std::shared_ptr<Model> found = FindModel(model);
+    out = AddHandle(std::make_shared<Stream>(std::move(found), JsonIn(request, request_size, "request")));
+  });
+}
+
+lodger_error* lodger_stream_next(lodger_stream stream, int32_t timeout_ms, lodger_buffer** event, int32_t* finished) {
+  return Guard([&] {
+    if (finished != nullptr) *finished = 0;
+    lodger_buffer*& event_out = Out(event, "event");
+    int32_t& finished_out = Out(finished, "finished");
+    const StreamEvent next = FindStream(stream)->Next(timeout_ms);
+    if (next.event) event_out = BufferOf(next.event->Dump());
+    finished_out = next.finished ? 1 : 0;
+  });
+}
+
+lodger_error* lodger_stream_cancel(lodger_stream stream) {
+  return Guard([&] { FindStream(stream)->Cancel(); });
+}
+
+lodger_error* lodger_stream_release(lodger_stream stream) {
+  // Another thread may be waiting for an event, and so hold a reference.
+  return Guard([&] { RemoveStream(stream)->Abandon(); });
+}
+
+lodger_error* lodger_logits(lodger_model model, const int32_t* tokens, uint64_t token_count, uint64_t first,
+                            lodger_buffer** logits) {
+  return Guard([&] {
+    lodger_buffer*& out = Out(logits, "logits");
+    OwnedBuffer rows;
+    OpenModel(model)->ComputeLogits(TokensIn(tokens, token_count), first, [&](size_t floats) {
+      rows = NewBuffer(CheckedMultiply(floats, sizeof(float), "The array of logits"));
+      return reinterpret_cast<float*>(ContentsOf(rows));
+    });
+    out = rows.release();
+  });
+}
+
+lodger_error* lodger_bench(lodger_model model, const char* options, uint64_t options_size, lodger_buffer** result) {
+  return Guard([&] {
+    lodger_buffer*& out = Out(result, "result");
+    out = BufferOf(OpenModel(model)->Bench(JsonIn(options, options_size, "options")).Dump());
+  });
+}
+
+lodger_error* lodger_model_save(lodger_model model, const char* path, uint64_t path_size) {
+  return Guard([&] { OpenModel(model)->Save(PathIn(path, path_size)); });
+}

@@ -1,0 +1,63 @@
+#include "runtime/blueprint.h"
+
+#include <algorithm>
+
+#include "base/option_reader.h"
+#include "models/families.h"
+#include "plan/planner.h"
+
+namespace lodger {
+namespace {
+
+KvType KvTypeNamed(const std::string& name) {
+  if (name == "f16" || name == "F16") return KvType::kF16;
+  if (name == "q8_0" || name == "Q8_0") return KvType::kQ8_0;
+  Fail(ErrorCode::kInvalidArgument, "\"kv\" must be \"f16\" or \"q8_0\", not ", Quoted(name), ".");
+}
+
+int32_t ChooseContext(const Graph& graph, std::optional<int32_t> asked) {
+  const int32_t most = graph.max_context > 0 ? graph.max_context : LoadOptions::kMaxContext;
+  if (!asked) return std::min({graph.trained_context, LoadOptions::kDefaultContext, most});
+  if (*asked > most) {
+    Fail(ErrorCode::kUnsupported, "This model can run with a context of at most ", most, " tokens, not ", *asked,
+         ". Ask for a shorter context.");
+  }
+  return *asked;
+}
+
+}  // namespace
+
+LoadOptions LoadOptions::Parse(const Json& options) {
+  OptionReader reader(options, "The loading options");
+  LoadOptions result;
+  result.device.device = reader.String("device").value_or(result.device.device);
+  result.device.threads = reader.Integer("threads", 1, DeviceOptions::kMaxThreads);
+  result.device.cache = !reader.Bool("no_cache").value_or(false);
+  result.device.cache_dir = reader.String("cache_dir");
+  result.context = reader.Integer("context", 1, kMaxContext);
+  if (const auto name = reader.String("quant")) result.recipe = &RecipeNamed(*name);
+  if (const auto name = reader.String("kv")) result.kv = KvTypeNamed(*name);
+  reader.RefuseOthers();
+  if (const auto& folder = result.device.cache_dir) {
+    if (folder->empty() || folder->find('\0') != std::string::npos) {
+      Fail(ErrorCode::kInvalidArgument, "\"cache_dir\" must be the path of a folder, not ", Quoted(*folder), ".");
+    }
+  }
+  return result;
+}
+
+Blueprint::Blueprint(const ModelFiles& files, const Backend& backend, const LoadOptions& options)
+    : checkpoint(files.ReadCheckpoint()) {
+  if (options.recipe != nullptr) ApplyRecipe(*options.recipe, checkpoint.tensors);
+  const Graph graph = BuildGraph(checkpoint.architecture, checkpoint.config, checkpoint.tensors);
+  const int32_t context = ChooseContext(graph, options.context);
+  trained_context = graph.trained_context;
+  if (context > trained_context) {
+    warnings.push_back(Concat("The context of ", context, " tokens is longer than the ", trained_context,
+                              " that the model was trained on. Expect poor text past that point."));
+  }
+  plan =
+      MakePlan(graph, {.kv = options.kv, .context = context}, [&](const Step& step) { return backend.Accepts(step); });
+}
+
+}  // namespace lodger

@@ -1,0 +1,40 @@
+// The loading options, and all that can be settled about running a model without reading its weights.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backend/devices.h"
+#include "base/json.h"
+#include "formats/model_files.h"
+#include "plan/plan.h"
+#include "quant/recipe.h"
+
+namespace lodger {
+
+struct LoadOptions {
+  static constexpr int32_t kDefaultContext = 8192;  // or the trained length, if that is less
+  static constexpr int32_t kMaxContext = 1 << 24;
+
+  DeviceOptions device;
+  std::optional<int32_t> context;
+  const Recipe* recipe = nullptr;
+  KvType kv = KvType::kF16;
+
+  static LoadOptions Parse(const Json& options);
+};
+
+struct Blueprint {
+  Blueprint(const ModelFiles& files, const Backend& backend, const LoadOptions& options);
+  Blueprint(const Blueprint&) = delete;
+  Blueprint& operator=(const Blueprint&) = delete;
+
+  Checkpoint checkpoint;
+  Plan plan;  // points into the checkpoint
+  int32_t trained_context = 0;
+  std::vector<std::string> warnings;
+};
+
+}  // namespace lodger

@@ -1,0 +1,165 @@
+#include "runtime/generation.h"
+
+#include <algorithm>
+#include <bit>
+#include <chrono>
+
+namespace lodger {
+namespace {
+
+bool HasPenalty(const SamplingOptions& options) {
+  return options.repeat_penalty != 1 || options.presence_penalty != 0 || options.frequency_penalty != 0;
+}
+
+// The space that SentencePiece puts before a text is no part of it, but a space after earlier text is.
+bool BeginsText(std::span<const int32_t> prompt, const Request& request, const Tokenizer& tokenizer) {
+  return !request.continues_text || std::all_of(prompt.begin(), prompt.end(), [&](int32_t id) {
+    return id < tokenizer.size() && tokenizer.IsControl(id);
+  });
+}
+
+Json ToJson(Candidate logprob) { return Json::Object{{"id", logprob.id}, {"logprob", double{logprob.value}}}; }
+
+Json ToJson(std::span<const Candidate> logprobs, size_t tokens) {
+  Json::Array result;
+  for (size_t token = 0; token < tokens; ++token) {
+    const auto row = logprobs.subspan(token * (logprobs.size() / tokens), logprobs.size() / tokens);
+    Json::Array top;
+    for (const Candidate& likely : row.subspan(1)) top.push_back(ToJson(likely));
+    result.emplace_back(ToJson(row.front())).Set("top", std::move(top));
+  }
+  return result;
+}
+
+}  // namespace
+
+Generation::Generation(std::vector<int32_t> prompt, const Request& request, GenerationSetting setting)
+    : setting_(std::move(setting)),
+      sampling_(request.sampling),
+      max_tokens_(request.max_tokens),
+      top_logprobs_(request.top_logprobs),
+      ignore_eos_(request.ignore_eos),
+      prompt_tokens_(static_cast<int32_t>(prompt.size())),
+      text_(request.stop,
+            setting_.tokenizer->strips_leading_space() && BeginsText(prompt, request, *setting_.tokenizer)) {
+  tokens = std::move(prompt);
+  first_output = prompt_tokens_ - 1;
+  uses_cache = true;
+  if (sampling_.repeat_penalty != 1) {
+    for (const int32_t token : tokens) counts_[token] = 0;
+  }
+  if (max_tokens_ == 0) {
+    Finish(Ending::kMaxTokens);
+    abandoned = true;
+  }
+}
+
+void Generation::Start(int32_t cached_tokens) {
+  const std::lock_guard lock(mutex_);
+  if (ending_ != Ending::kNone) return;
+  cached_tokens_ = cached_tokens;
+  since_start_.emplace();
+}
+
+void Generation::Accept(std::span<const float> logits, Sampler& sampler) {
+  const double draw = UniformDraw(sampling_.seed, static_cast<int32_t>(tokens.size()));
+  const int32_t token = sampler.Sample(logits, sampling_, counts_, draw);
+  std::span<const Candidate> logprobs;
+  if (top_logprobs_) logprobs = sampler.LogProbabilities(logits, token, *top_logprobs_);
+  {
+    const std::lock_guard lock(mutex_);
+    if (ending_ != Ending::kNone) return;
+    if (generated_++ == 0) first_token_ms_ = since_start_->elapsed_ms();
+    if (const Ending ending = Add(token, logprobs); ending != Ending::kNone) return Finish(ending);
+  }
+  changed_.notify_all();
+  tokens.push_back(token);
+  if (HasPenalty(sampling_)) ++counts_[token];
+}
+
+Generation::Ending Generation::Add(int32_t token, std::span<const Candidate> logprobs) {
+  // A token is never recorded without its log-probabilities, even if memory runs out.
+  unread_tokens_.reserve(std::bit_ceil(unread_tokens_.size() + 1));
+  unread_logprobs_.insert(unread_logprobs_.end(), logprobs.begin(), logprobs.end());
+  unread_tokens_.push_back(token);
+
+  const std::vector<int32_t>& ends = setting_.end_tokens;
+  if (!ignore_eos_ && std::find(ends.begin(), ends.end(), token) != ends.end()) return Ending::kStop;
+  const Tokenizer& tokenizer = *setting_.tokenizer;
+  if (token < tokenizer.size() && tokenizer.IsControl(token)) {
+    if (text_.IsStop(tokenizer.Piece(token))) return Ending::kStop;
+  } else {
+    text_.Append(tokenizer.Piece(token));
+    if (text_.stopped()) return Ending::kStop;
+  }
+  if (generated_ == max_tokens_) return Ending::kMaxTokens;
+  return prompt_tokens_ + generated_ == setting_.context ? Ending::kContextFull : Ending::kNone;
+}
+
+void Generation::End(std::optional<Failure> failure) noexcept {
+  const std::lock_guard lock(mutex_);
+  if (ending_ != Ending::kNone || !failure) return;
+  failure_ = std::move(*failure);
+  Finish(Ending::kFailed);
+}
+
+void Generation::Cancel() {
+  const std::lock_guard lock(mutex_);
+  if (ending_ == Ending::kNone) Finish(Ending::kCancelled);
+  abandoned = true;
+}
+
+void Generation::Finish(Ending ending) noexcept {
+  ending_ = ending;
+  if (since_start_) end_ms_ = since_start_->elapsed_ms();
+  if (generated_ == 0) first_token_ms_ = end_ms_;
+  changed_.notify_all();
+}
+
+Json Generation::Summary() const {
+  const char* reason = "length";
+  if (ending_ == Ending::kStop || text_.stopped()) reason = "stop";
+  if (ending_ == Ending::kCancelled) reason = "cancelled";
+  return Json::Object{
+      {"finish_reason", reason},
+      {"context_full", ending_ == Ending::kContextFull && !text_.stopped()},
+      {"prompt_tokens", prompt_tokens_},
+      {"cached_tokens", cached_tokens_},
+      {"device", setting_.device},
+      {"seed", sampling_.seed},
+      {"timings",
+       Json::Object{
+           {"load_ms", setting_.load_ms}, {"prompt_ms", first_token_ms_}, {"generate_ms", end_ms_ - first_token_ms_}}},
+  };
+}
+
+StreamEvent Generation::Next(int32_t timeout_ms) {
+  std::unique_lock lock(mutex_);
+  const auto has_news = [&] { return !unread_tokens_.empty() || ending_ != Ending::kNone; };
+  if (timeout_ms < 0) {
+    changed_.wait(lock, has_news);
+  } else if (!changed_.wait_for(lock, std::chrono::milliseconds(timeout_ms), has_news)) {
+    return {};
+  }
+  if (ending_read_) return {std::nullopt, true};
+  if (ending_ == Ending::kFailed && unread_tokens_.empty()) failure_.Throw();
+
+  const bool last = ending_ != Ending::kNone && ending_ != Ending::kFailed;
+  if (last) text_.Flush();
+  const std::string text(text_.ready());
+  const std::vector<int32_t> ids = unread_tokens_;
+  const std::vector<Candidate> logprobs = unread_logprobs_;
+  const Json summary = last ? Summary() : Json(Json::Object());
+  text_.DropReady();
+  unread_tokens_.clear();
+  unread_logprobs_.clear();
+  ending_read_ = last;
+  lock.unlock();
+
+  Json event = Json::Object{{"text", text}, {"tokens", Json::Array(ids.begin(), ids.end())}};
+  if (top_logprobs_) event.Set("logprobs", ToJson(logprobs, ids.size()));
+  for (const auto& [key, value] : summary.AsObject("")) event.Set(key, value);
+  return {std::move(event), last};
+}
+
+}  // namespace lodger

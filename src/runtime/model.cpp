@@ -1,0 +1,52 @@
+#include "runtime/model.h"
+
+#include "runtime/model_parts.h"
+
+namespace lodger {
+
+Model::Model(const std::string& path, const Json& options) : parts_(std::make_unique<ModelParts>(path, options)) {}
+
+Model::~Model() { Close(); }
+
+Model::Call::Call(Model& model) : model_(model) {
+  const std::lock_guard lock(model.mutex_);
+  model.RequireOpen();
+  ++model.calls_;
+}
+
+Model::Call::~Call() {
+  const std::lock_guard lock(model_.mutex_);
+  if (--model_.calls_ == 0) model_.idle_.notify_all();
+}
+
+void Model::Close() noexcept {
+  std::unique_lock lock(mutex_);
+  closed_ = true;
+  if (parts_) parts_->Cancel();
+  idle_.wait(lock, [&] { return calls_ == 0; });
+  parts_.reset();  // under the lock, so that a second Close also waits until everything is freed
+}
+
+void Model::RequireOpen() const {
+  if (closed_) Fail(ErrorCode::kClosed, "The model has been closed. Open it again to use it.");
+}
+
+Stream::Stream(std::shared_ptr<Model> model, const Json& request)
+    : model_(std::move(model)), generation_(Model::Call(*model_)->Generate(request)) {}
+
+StreamEvent Stream::Next(int32_t timeout_ms) {
+  model_->RequireOpen();
+  try {
+    return generation_->Next(timeout_ms);
+  } catch (const Error&) {
+    model_->RequireOpen();  // closing is what ended the wait
+    throw;
+  }
+}
+
+void Stream::Cancel() {
+  model_->RequireOpen();
+  generation_->Cancel();
+}
+
+}  // namespace lodger

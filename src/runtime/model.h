@@ -1,0 +1,68 @@
+// An open model and its streams: what the C API's handles stand for. Any thread may make any call.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "base/json.h"
+#include "runtime/generation.h"
+
+namespace lodger {
+
+class ModelParts;
+
+// Guards the lifetime of a model's parts: Close waits for the calls that are using them, and later calls fail.
+class Model {
+ public:
+  Model(const std::string& path, const Json& options);
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
+  ~Model();
+
+  // Keeps the parts alive for one call. Throws kClosed if they are gone or going.
+  class Call {
+   public:
+    explicit Call(Model& model);
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+    ~Call();
+    ModelParts& operator*() const { return *model_.parts_; }
+    ModelParts* operator->() const { return model_.parts_.get(); }
+
+   private:
+    Model& model_;
+  };
+
+  void Close() noexcept;
+  void RequireOpen() const;
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable idle_;
+  std::atomic<bool> closed_{false};
+  int calls_ = 0;
+  std::unique_ptr<ModelParts> parts_;
+};
+
+// The reader's end of a generation. It keeps the model alive, which the engine's end must not.
+class Stream {
+ public:
+  Stream(std::shared_ptr<Model> model, const Json& request);
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream() { Abandon(); }
+
+  StreamEvent Next(int32_t timeout_ms);
+  void Cancel();
+  void Abandon() noexcept { generation_->Cancel(); }  // as Cancel, but also for a closed model
+
+ private:
+  std::shared_ptr<Model> model_;
+  std::shared_ptr<Generation> generation_;
+};
+
+}  // namespace lodger

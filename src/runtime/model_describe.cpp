@@ -1,0 +1,97 @@
+// The calls of ModelParts that describe a model.
+
+#include "base/option_reader.h"
+#include "runtime/model_parts.h"
+#include "runtime/model_text.h"
+
+namespace lodger {
+namespace {
+
+Json DescribeMemory(const Plan& plan) {
+  const MemoryNeeds needs = MemoryNeedsOf(plan);
+  const uint64_t state_bytes = needs.state_bytes_per_token * plan.options.context;
+  return Json::Object{{"weight_bytes", needs.weight_bytes},
+                      {"work_bytes", needs.work_bytes},
+                      {"state_bytes_per_token", needs.state_bytes_per_token},
+                      {"state_bytes", state_bytes},
+                      {"total_bytes", needs.weight_bytes + needs.work_bytes + state_bytes}};
+}
+
+}  // namespace
+
+Json ModelParts::DescribeBackend(Json::Array& warnings) {
+  Json description;
+  const auto merge = [&](const Json& facts) {
+    if (!facts.is_object()) return;
+    for (const auto& [key, value] : facts.AsObject("")) {
+      if (key != "warnings") {
+        description.Set(key, value);
+      } else {
+        for (const Json& warning : value.AsArray("A back end's warnings")) warnings.push_back(warning);
+      }
+    }
+  };
+  merge(backend_->Describe());
+  const std::lock_guard lock(ready_mutex_);
+  if (ready_ != nullptr) merge(ready_->description);
+  return description;
+}
+
+void ModelParts::DescribeRunning(bool with_plan, Json& description, Json::Array& warnings) {
+  const Blueprint& design = blueprint();
+  description.Set("context", design.plan.options.context);
+  description.Set("trained_context", design.trained_context);
+  description.Set("vocabulary", design.plan.vocabulary());
+  warnings.insert(warnings.end(), design.warnings.begin(), design.warnings.end());
+  description.Set("backend", DescribeBackend(warnings));
+  description.Set("memory", DescribeMemory(design.plan));
+  if (with_plan) {
+    Json::Array lines;
+    for (const Step& step : design.plan.steps) lines.emplace_back(lodger::Describe(step));
+    description.Set("plan", std::move(lines));
+  }
+
+  const SamplingDefaults defaults = SamplingDefaults::Of(generation_config());
+  warnings.insert(warnings.end(), defaults.warnings.begin(), defaults.warnings.end());
+  description.Set("defaults", defaults.Describe());
+  const SpecialTokens& special = tokenizer().special();
+  description.Set("add_bos", special.add_bos && special.bos);
+  const std::vector<int32_t> end_tokens = EndTokensOf(generation_config(), tokenizer());
+  description.Set("end_tokens", Json::Array(end_tokens.begin(), end_tokens.end()));
+}
+
+Json ModelParts::Describe(const Json& options) {
+  OptionReader reader(options, "The description's options");
+  const bool with_plan = reader.Bool("plan").value_or(false);
+  const bool brief = reader.Bool("brief").value_or(false);
+  reader.RefuseOthers();
+
+  Json description = files_->Describe();
+  if (brief) {
+    Json kept = Json::Object();
+    for (const auto& [key, value] : description.AsObject("")) {
+      if (key != "metadata" && key != "tensors") kept.Set(key, value);
+    }
+    description = std::move(kept);
+  }
+  Json::Array warnings;
+  Json problem;
+  description.Set("has_chat_template", false);
+  try {
+    description.Set("has_chat_template", !files_->ChatTemplates().empty());
+  } catch (const Error& error) {
+    warnings.emplace_back(error.what());
+  }
+  try {
+    DescribeRunning(with_plan, description, warnings);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kOutOfMemory) throw;
+    problem = error.what();
+  }
+  description.Set("runnable", problem.is_null());
+  description.Set("problem", std::move(problem));
+  description.Set("warnings", std::move(warnings));
+  return description;
+}
+
+}  // namespace lodger

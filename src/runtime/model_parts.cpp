@@ -1,0 +1,190 @@
+#include "runtime/model_parts.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "base/checked.h"
+#include "formats/gguf_writer.h"
+#include "platform/system.h"
+#include "runtime/bench.h"
+#include "runtime/model_text.h"
+
+namespace lodger {
+namespace {
+
+// Small enough for every JSON reader to keep it exactly.
+int64_t FreshSeed() { return static_cast<int64_t>(RandomSeed() >> 11); }
+
+class JoinedThread {
+ public:
+  explicit JoinedThread(std::function<void()> work) : thread_(std::move(work)) {}
+  JoinedThread(const JoinedThread&) = delete;
+  JoinedThread& operator=(const JoinedThread&) = delete;
+  ~JoinedThread() { thread_.join(); }
+
+ private:
+  std::thread thread_;
+};
+
+uint32_t GgufFileTypeOf(const ModelFiles& files, const TensorSet& tensors) {
+  if (const Metadata* metadata = files.metadata()) {
+    if (const auto stored = metadata->Integer("general.file_type")) return static_cast<uint32_t>(*stored);
+  }
+  return FileTypeOf(tensors).value_or(0);
+}
+
+}  // namespace
+
+ModelParts::ModelParts(const std::string& path, const Json& options)
+    : options_(LoadOptions::Parse(options)),
+      backend_(OpenBackend(options_.device)),
+      files_(ModelFiles::Open(path)),
+      open_ms_(since_open_.elapsed_ms()) {}
+
+const Json& ModelParts::generation_config() {
+  return generation_config_.Get([&] { return std::make_unique<Json>(files_->GenerationDefaults()); });
+}
+
+const Tokenizer& ModelParts::tokenizer() {
+  return tokenizer_.Get([&] { return ReadTokenizer(*files_); });
+}
+
+const ChatTemplate& ModelParts::chat_template() {
+  return chat_template_.Get([&] { return ReadChatTemplate(*files_); });
+}
+
+const Blueprint& ModelParts::blueprint() {
+  return blueprint_.Get([&] { return std::make_unique<Blueprint>(*files_, *backend_, options_); });
+}
+
+ModelParts::Loaded& ModelParts::loaded() {
+  return loaded_.Get([&] {
+    const Stopwatch watch;
+    progress_.Report(0);
+    const Plan& plan = blueprint().plan;
+    auto result = std::make_unique<Loaded>(plan, backend_->Compile(plan, progress_));
+    result->load_ms = open_ms_ + watch.elapsed_ms();
+    // Either Cancel finds the engine and stops it, or this report throws.
+    const std::lock_guard lock(ready_mutex_);
+    progress_.Report(1);
+    ready_ = result.get();
+    return result;
+  });
+}
+
+void ModelParts::Load() {
+  {
+    const std::lock_guard lock(ready_mutex_);
+    if (ready_ != nullptr) return;
+  }
+  const JoinedThread beside([&] {
+    try {
+      tokenizer();
+      chat_template();
+    } catch (...) {
+      // The call that needs the part tries again, and reports the error.
+    }
+  });
+  loaded();
+}
+
+void ModelParts::Cancel() noexcept {
+  const std::lock_guard lock(ready_mutex_);
+  progress_.Cancel();
+  if (ready_ != nullptr) ready_->engine.Stop();
+}
+
+std::string ModelParts::Detokenize(std::span<const int32_t> ids, bool special) {
+  int32_t id_count = tokenizer().size();
+  // A model may have more logits than its tokenizer has tokens, and so generate such ids.
+  if (const std::lock_guard lock(ready_mutex_); ready_ != nullptr) {
+    id_count = std::max(id_count, blueprint().plan.vocabulary());
+  }
+  return lodger::Detokenize(tokenizer(), ids, special, id_count);
+}
+
+std::vector<int32_t> ModelParts::PromptOf(const Json& body, const Request& request) {
+  const int32_t vocabulary = blueprint().plan.vocabulary();
+  std::vector<int32_t> ids;
+  if (request.prompt != nullptr && request.prompt->is_array()) {
+    for (const Json& item : request.prompt->AsArray("")) {
+      const int64_t id = item.AsInteger("Each item of \"prompt\"");
+      CheckTokenId(id, vocabulary, "\"prompt\"");
+      ids.push_back(static_cast<int32_t>(id));
+    }
+    return ids;
+  }
+  if (request.prompt != nullptr) {
+    ids = Tokenize(tokenizer(), request.prompt->AsString(""), /*special=*/true);
+  } else {
+    const MarkedText prompt = chat_template().Render(body);
+    chat_template().RequireAllUsed(body);
+    ids = tokenizer().Encode(prompt.text, prompt.trusted);
+  }
+  AddBos(tokenizer(), ids);
+  for (const int32_t id : ids) {
+    if (id < vocabulary) continue;
+    Fail(ErrorCode::kBadModel, "The prompt has the token ", Quoted(tokenizer().Spelling(id)), " (id ", id,
+         "), but the weights know only ", vocabulary, " tokens. The tokenizer does not belong to these weights.");
+  }
+  return ids;
+}
+
+std::shared_ptr<Generation> ModelParts::Generate(const Json& body) {
+  const Request request = ParseRequest(body, SamplingDefaults::Of(generation_config()), FreshSeed());
+  const Plan& plan = blueprint().plan;
+  for (const auto& [id, bias] : request.sampling.logit_bias) CheckTokenId(id, plan.vocabulary(), "\"logit_bias\"");
+  std::vector<int32_t> prompt = PromptOf(body, request);
+  if (prompt.empty()) Fail(ErrorCode::kInvalidArgument, "The prompt is empty, so there is nothing to continue.");
+  if (prompt.size() >= static_cast<size_t>(plan.options.context)) {
+    Fail(ErrorCode::kContextFull, "The prompt has ", prompt.size(), " tokens, but the context holds ",
+         plan.options.context, ", the reply included. Shorten the prompt, or raise the context.");
+  }
+  GenerationSetting setting{&tokenizer(), EndTokensOf(generation_config(), tokenizer()), plan.options.context};
+  if (const Json backend = backend_->Describe(); const Json* device = backend.Find("device")) {
+    setting.device = device->AsString("The device");
+  }
+  Loaded& ready = loaded();
+  setting.load_ms = ready.load_ms;
+  auto generation = std::make_shared<Generation>(std::move(prompt), request, std::move(setting));
+  ready.engine.Submit(generation);
+  return generation;
+}
+
+void ModelParts::ComputeLogits(std::span<const int32_t> tokens, uint64_t first,
+                               const std::function<float*(size_t)>& allocate) {
+  if (first >= tokens.size()) {
+    Fail(ErrorCode::kInvalidArgument, "There are ", tokens.size(), " tokens, so none has the index ", first,
+         " to give logits for.");
+  }
+  const Plan& plan = blueprint().plan;
+  if (tokens.size() > static_cast<size_t>(plan.options.context)) {
+    Fail(ErrorCode::kContextFull, "There are ", tokens.size(), " tokens, but the context holds ", plan.options.context,
+         ". Give fewer tokens, or raise the context.");
+  }
+  for (const int32_t id : tokens) CheckTokenId(id, plan.vocabulary(), "The tokens");
+  const size_t floats = CheckedMultiply<size_t>(tokens.size() - first, plan.vocabulary(), "The array of logits");
+  const std::span<float> rows(allocate(floats), floats);
+  loaded().engine.ComputeLogits(tokens, static_cast<int32_t>(first), rows);
+}
+
+Json ModelParts::Bench(const Json& options) {
+  const Plan& plan = blueprint().plan;
+  const BenchOptions parsed = BenchOptions::Parse(options, plan.options);
+  Json result = RunBench(parsed, plan, loaded().engine, progress_);
+  Json::Array warnings;
+  result.Set("backend", DescribeBackend(warnings));
+  return result;
+}
+
+void ModelParts::Save(const std::string& path) {
+  progress_.Report(0);
+  const Checkpoint& checkpoint = blueprint().checkpoint;
+  const Json tokenizer_metadata = files_->metadata() != nullptr ? Json() : tokenizer().ToGgufMetadata();
+  const uint32_t file_type =
+      options_.recipe != nullptr ? options_.recipe->gguf_file_type : GgufFileTypeOf(*files_, checkpoint.tensors);
+  const int threads = options_.device.threads ? *options_.device.threads : DefaultThreadCount();
+  SaveGguf(*files_, checkpoint, tokenizer_metadata, file_type, path, threads, progress_);
+}
+
+}  // namespace lodger

@@ -1,0 +1,91 @@
+// All that an open model owns. Each part is made by the first call that needs it, and its error is that call's.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/progress.h"
+#include "chat/chat_template.h"
+#include "runtime/blueprint.h"
+#include "runtime/engine.h"
+#include "runtime/generation.h"
+
+namespace lodger {
+
+// A value that one thread makes while the others wait. After a failure the next call tries again.
+template <class T>
+class Lazy {
+ public:
+  template <class Make>
+  T& Get(Make make) {
+    const std::lock_guard lock(mutex_);
+    if (!value_) value_ = make();
+    return *value_;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::unique_ptr<T> value_;
+};
+
+// Any thread may make any call.
+class ModelParts {
+ public:
+  ModelParts(const std::string& path, const Json& options);
+
+  const Tokenizer& tokenizer();
+  const ChatTemplate& chat_template();
+  double progress() const { return progress_.fraction(); }
+
+  void Load();
+  Json Describe(const Json& options);
+  std::string Detokenize(std::span<const int32_t> ids, bool special);
+  std::shared_ptr<Generation> Generate(const Json& body);
+  // `allocate` gives room for a number of floats.
+  void ComputeLogits(std::span<const int32_t> tokens, uint64_t first, const std::function<float*(size_t)>& allocate);
+  Json Bench(const Json& options);
+  void Save(const std::string& path);
+
+  // Makes running calls and streams end soon, for good.
+  void Cancel() noexcept;
+
+ private:
+  struct Loaded {
+    Loaded(const Plan& plan, std::unique_ptr<Executable> executable)
+        : description(executable->Describe()), engine(plan, std::move(executable)) {}
+
+    Json description;
+    double load_ms = 0;
+    Engine engine;
+  };
+
+  const Json& generation_config();
+  const Blueprint& blueprint();
+  Loaded& loaded();
+  std::vector<int32_t> PromptOf(const Json& body, const Request& request);
+  Json DescribeBackend(Json::Array& warnings);
+  void DescribeRunning(bool with_plan, Json& description, Json::Array& warnings);
+
+  const Stopwatch since_open_;
+  const LoadOptions options_;
+  const std::unique_ptr<Backend> backend_;
+  const std::unique_ptr<ModelFiles> files_;
+  const double open_ms_;
+  Progress progress_;
+
+  // Each may point into those before it.
+  Lazy<const Json> generation_config_;
+  Lazy<const Tokenizer> tokenizer_;
+  Lazy<const ChatTemplate> chat_template_;
+  Lazy<const Blueprint> blueprint_;
+  Lazy<Loaded> loaded_;
+  std::mutex ready_mutex_;
+  Loaded* ready_ = nullptr;  // loaded_, for calls that must not wait for a load
+};
+
+}  // namespace lodger

@@ -1,0 +1,117 @@
+#include "runtime/model_text.h"
+
+#include <algorithm>
+#include <array>
+
+namespace lodger {
+namespace {
+
+Json GgufTemplateVariables(const Metadata& metadata) {
+  // "seperator" is how GGUF spells it.
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kNames = {{{"bos_token", "bos"},
+                                                                                    {"eos_token", "eos"},
+                                                                                    {"unk_token", "unknown"},
+                                                                                    {"pad_token", "padding"},
+                                                                                    {"sep_token", "seperator"},
+                                                                                    {"mask_token", "mask"}}};
+  Json variables = Json::Object();
+  const auto spellings = metadata.Strings("tokenizer.ggml.tokens");
+  if (!spellings) return variables;
+  for (const auto& [variable, name] : kNames) {
+    auto id = metadata.Integer(Concat("tokenizer.ggml.", name, "_token_id"));
+    // A SentencePiece vocabulary that names no such token has its usual one.
+    if (!id && metadata.String("tokenizer.ggml.model") == "llama") {
+      if (name == "unknown") id = 0;
+      if (name == "bos") id = 1;
+      if (name == "eos") id = 2;
+    }
+    if (id && static_cast<uint64_t>(*id) < spellings->size()) variables.Set(variable, (*spellings)[*id]);
+  }
+  return variables;
+}
+
+void CopyNamedTokens(const Json& settings, Json& variables) {
+  if (!settings.is_object()) return;
+  for (const auto& [key, value] : settings.AsObject("")) {
+    const Json* spelling = value.is_object() ? value.Find("content") : &value;
+    if (key.ends_with("_token") && spelling != nullptr && spelling->is_string()) variables.Set(key, *spelling);
+  }
+}
+
+Json FolderTemplateVariables(const ModelFiles& files) {
+  const Json config = files.ReadJson("tokenizer_config.json");
+  const Json legacy = files.ReadJson("special_tokens_map.json");
+  // As in Transformers, the older file has the last word only beside a configuration of its own age.
+  const bool modern = config.Find("added_tokens_decoder") != nullptr;
+  Json variables = Json::Object();
+  CopyNamedTokens(modern ? legacy : config, variables);
+  CopyNamedTokens(modern ? config : legacy, variables);
+  return variables;
+}
+
+}  // namespace
+
+std::unique_ptr<Tokenizer> ReadTokenizer(const ModelFiles& files) {
+  if (const Metadata* metadata = files.metadata()) return Tokenizer::FromGguf(*metadata);
+  const Json tokenizer = files.ReadJson("tokenizer.json");
+  if (tokenizer.is_null()) {
+    Fail(ErrorCode::kNotFound,
+         "The model's folder has no tokenizer.json. Download that file, or have Transformers write it with "
+         "AutoTokenizer's save_pretrained.");
+  }
+  return Tokenizer::FromJson(tokenizer, files.ReadJson("tokenizer_config.json"),
+                             files.ReadJson("special_tokens_map.json"));
+}
+
+std::unique_ptr<ChatTemplate> ReadChatTemplate(const ModelFiles& files) {
+  const Metadata* metadata = files.metadata();
+  return std::make_unique<ChatTemplate>(
+      files.ChatTemplates(), metadata != nullptr ? GgufTemplateVariables(*metadata) : FolderTemplateVariables(files));
+}
+
+std::vector<int32_t> EndTokensOf(const Json& generation_config, const Tokenizer& tokenizer) {
+  std::vector<int32_t> ids = tokenizer.special().end;
+  if (const Json* given = generation_config.Given("eos_token_id")) {
+    for (const Json& item : given->AsArray("The model's eos_token_id")) {
+      const int64_t id = item.AsInteger("The model's eos_token_id");
+      if (id >= 0 && id == static_cast<int32_t>(id)) ids.push_back(static_cast<int32_t>(id));
+    }
+  }
+  std::sort(ids.begin(), ids.end());
+  ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
+  return ids;
+}
+
+std::vector<int32_t> Tokenize(const Tokenizer& tokenizer, std::string_view text, bool special) {
+  const ByteRange whole{0, text.size()};
+  return tokenizer.Encode(text, {&whole, special && !text.empty() ? 1U : 0U});
+}
+
+void AddBos(const Tokenizer& tokenizer, std::vector<int32_t>& ids) {
+  const SpecialTokens& special = tokenizer.special();
+  if (special.add_bos && special.bos && (ids.empty() || ids.front() != *special.bos)) {
+    ids.insert(ids.begin(), *special.bos);
+  }
+}
+
+std::string Detokenize(const Tokenizer& tokenizer, std::span<const int32_t> ids, bool special, int32_t id_count) {
+  std::string text;
+  bool strip_space = tokenizer.strips_leading_space();
+  for (const int32_t id : ids) {
+    CheckTokenId(id, id_count, "The tokens");
+    if (!special && id < tokenizer.size() && tokenizer.IsControl(id)) continue;
+    std::string_view piece = tokenizer.Piece(id);
+    if (strip_space && piece.starts_with(' ')) piece.remove_prefix(1);
+    strip_space = false;
+    text += piece;
+  }
+  return text;
+}
+
+void CheckTokenId(int64_t id, int32_t vocabulary, std::string_view where) {
+  if (id >= 0 && id < vocabulary) return;
+  Fail(ErrorCode::kInvalidArgument, where, " cannot have the token id ", id, ": this model's ids run from 0 to ",
+       vocabulary - 1, ".");
+}
+
+}  // namespace lodger

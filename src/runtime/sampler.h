@@ -1,0 +1,41 @@
+// Picks the next token. The steps come in Transformers' order: bias, penalties, temperature, top-k, top-p, min-p.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "chat/request.h"
+#include "runtime/scores.h"
+
+namespace lodger {
+
+// For each token that penalties apply to, how often the reply has it: 0 if only the prompt does.
+using TokenCounts = std::unordered_map<int32_t, int32_t>;
+
+// From 0 up to but not including 1. It depends on nothing else, so no batch or cache can change a draw.
+double UniformDraw(int64_t seed, int32_t position);
+
+// Holds only buffers, so one serves all the sequences of a thread.
+class Sampler {
+ public:
+  // `draw` is a UniformDraw. Ties go to the lower id.
+  int32_t Sample(std::span<const float> logits, const SamplingOptions& options, const TokenCounts& counts, double draw);
+
+  // The log-probability of `token`, then those of the `top` likeliest. Valid until the next call.
+  std::span<const Candidate> LogProbabilities(std::span<const float> logits, int32_t token, int32_t top);
+
+ private:
+  std::span<const float> Adjust(std::span<const float> logits, const SamplingOptions& options,
+                                const TokenCounts& counts);
+  void KeepMass(double mass);
+
+  Scores scores_;
+  std::vector<float> adjusted_;
+  std::vector<Candidate> candidates_;
+  std::vector<Candidate> borderline_;
+  std::vector<double> bucket_mass_;
+};
+
+}  // namespace lodger

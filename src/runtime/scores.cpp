@@ -1,0 +1,180 @@
+#include "runtime/scores.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <limits>
+
+#include "base/checked.h"
+
+namespace lodger {
+namespace {
+
+// Four lanes are what every CPU that we build for has, without a check at run time.
+using Floats = float __attribute__((vector_size(16)));
+using Integers = int32_t __attribute__((vector_size(16)));
+
+constexpr size_t kLanes = 4;
+constexpr size_t kBlock = 64;
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kLowestExponent = -40;
+
+Floats Load(const float* values) {
+  Floats result;
+  std::memcpy(&result, values, sizeof result);
+  return result;
+}
+
+Floats Max(Floats a, Floats b) { return a > b ? a : b; }
+
+// e^x for x <= 0, within 3e-7 of the true value relatively.
+Floats Exp(Floats x) {
+  constexpr float kRounder = 0x1.8p23F;  // adding it leaves the nearest whole number in the low bits
+  constexpr float kLog2High = 0.693359375F;
+  constexpr float kLog2Low = -2.12194440e-4F;
+  const Integers counts = x >= kLowestExponent;
+  x = std::bit_cast<Floats>(std::bit_cast<Integers>(x) & counts);
+  const Floats rounded = x * 1.44269504F + kRounder;
+  const Floats twos = rounded - kRounder;
+  const Floats r = x - twos * kLog2High - twos * kLog2Low;
+  const Floats square = r * r;
+  const Floats high = (r * (1.F / 120) + 1.F / 24) + square * (1.F / 720);
+  const Floats series = 1 + (r + square * ((r * (1.F / 6) + 0.5F) + square * high));
+  const Integers scale = (std::bit_cast<Integers>(rounded) - std::bit_cast<int32_t>(kRounder) + 127) << 23;
+  return series * std::bit_cast<Floats>(scale & counts);
+}
+
+// The cap keeps the best score's exponent at 0 rather than NaN.
+float InverseOf(double temperature) { return static_cast<float>(std::min(1 / temperature, 1e30)); }
+
+// Calls visit(index, scores) with kBlock scores at a time; the last block is filled up with -infinity.
+template <class Visit>
+void ForEachBlock(std::span<const float> row, Visit visit) {
+  const size_t whole = row.size() / kBlock;
+  for (size_t block = 0; block < whole; ++block) visit(block, row.data() + block * kBlock);
+  if (row.size() % kBlock == 0) return;
+  std::array<float, kBlock> last;
+  std::fill(std::copy(row.data() + whole * kBlock, row.data() + row.size(), last.begin()), last.end(), -kInfinity);
+  visit(whole, last.data());
+}
+
+}  // namespace
+
+void Scores::Scan(std::span<const float> row) {
+  row_ = row;
+  block_best_.resize(DivideUp(row.size(), kBlock));
+  Integers broken = {};
+  float top = -kInfinity;
+  size_t top_block = 0;
+  ForEachBlock(row, [&](size_t block, const float* scores) {
+    std::array<Floats, 4> best;
+#pragma GCC unroll 16
+    for (size_t i = 0; i < kBlock / kLanes; ++i) {
+      const Floats next = Load(scores + i * kLanes);
+      best[i % 4] = i < 4 ? next : Max(best[i % 4], next);
+      broken |= next != next;  // NOLINT(misc-redundant-expression): true for NaN
+    }
+    const Floats lanes = Max(Max(best[0], best[1]), Max(best[2], best[3]));
+    const float value = std::max(std::max(lanes[0], lanes[1]), std::max(lanes[2], lanes[3]));
+    block_best_[block] = value;
+    if (value > top) {
+      top = value;
+      top_block = block;
+    }
+  });
+  if ((broken[0] | broken[1] | broken[2] | broken[3]) != 0 || top == kInfinity || top == -kInfinity) {
+    Fail(ErrorCode::kBadModel,
+         "The model computed logits that are NaN or infinite. Its weights may be damaged; download it again.");
+  }
+  const float* first = std::find(row.data() + top_block * kBlock, row.data() + row.size(), top);
+  best_ = {top, static_cast<int32_t>(first - row.data())};
+}
+
+void Scores::Top(size_t count, std::vector<Candidate>& top) const {
+  constexpr auto kOrder = [](Candidate a, Candidate b) { return RanksBefore(a, b); };
+  top.clear();
+  count = std::min(count, row_.size());
+  if (count == 0) return;
+  // At least `count` scores reach the count-th best of the blocks' maxima.
+  float floor = -kInfinity;
+  if (count <= block_best_.size()) {
+    for (const float value : block_best_) top.push_back({value, 0});
+    const auto last = top.begin() + static_cast<ptrdiff_t>(count - 1);
+    std::nth_element(top.begin(), last, top.end(), kOrder);
+    floor = last->value;
+    top.clear();
+  }
+  for (size_t block = 0; block < block_best_.size(); ++block) {
+    if (block_best_[block] < floor) continue;
+    for (size_t id = block * kBlock; id < std::min(row_.size(), (block + 1) * kBlock); ++id) {
+      if (row_[id] >= floor) top.push_back({row_[id], static_cast<int32_t>(id)});
+    }
+  }
+  std::nth_element(top.begin(), top.begin() + static_cast<ptrdiff_t>(count - 1), top.end(), kOrder);
+  top.resize(count);
+  std::sort(top.begin(), top.end(), kOrder);
+}
+
+double Scores::Weigh(std::span<Candidate> candidates, double temperature) const {
+  const float inverse = InverseOf(temperature);
+  double total = 0;
+  for (Candidate& candidate : candidates) {
+    candidate.value = Exp(Floats{(candidate.value - best_.value) * inverse})[0];
+    total += candidate.value;
+  }
+  return total;
+}
+
+double Scores::WeighAll(double temperature) {
+  const float inverse = InverseOf(temperature);
+  const float best = best_.value;
+  weights_.resize(block_best_.size() * kBlock);
+  block_weight_.assign(block_best_.size(), 0);
+  double total = 0;
+  ForEachBlock(row_, [&](size_t block, const float* scores) {
+    if ((block_best_[block] - best) * inverse < kLowestExponent) return;
+    float* weights = &weights_[block * kBlock];
+    Floats sum = {};
+    for (size_t i = 0; i < kBlock; i += kLanes) {
+      const Floats next = Exp((Load(scores + i) - best) * inverse);
+      std::memcpy(weights + i, &next, sizeof next);
+      sum += next;
+    }
+    block_weight_[block] = (sum[0] + sum[1]) + (sum[2] + sum[3]);
+    total += block_weight_[block];
+  });
+  return total;
+}
+
+void Scores::AtLeast(float floor, std::vector<Candidate>& candidates) const {
+  floor = std::max(floor, std::numeric_limits<float>::min());
+  candidates.clear();
+  std::array<Candidate, kBlock> found;
+  for (size_t block = 0; block < block_weight_.size(); ++block) {
+    if (block_weight_[block] < floor) continue;
+    size_t count = 0;
+    for (size_t id = block * kBlock; id < (block + 1) * kBlock; ++id) {
+      found[count] = {weights_[id], static_cast<int32_t>(id)};
+      count += weights_[id] >= floor ? 1 : 0;
+    }
+    candidates.insert(candidates.end(), found.data(), found.data() + count);
+  }
+}
+
+int32_t Scores::Locate(double point) const {
+  for (size_t block = 0; block < block_weight_.size(); ++block) {
+    if (point >= block_weight_[block]) {
+      point -= block_weight_[block];
+      continue;
+    }
+    for (size_t id = block * kBlock; id < (block + 1) * kBlock; ++id) {
+      if (point < weights_[id]) return static_cast<int32_t>(id);
+      point -= weights_[id];
+    }
+    break;
+  }
+  return best_.id;  // the point fell in what rounding added to a sum
+}
+
+}  // namespace lodger
