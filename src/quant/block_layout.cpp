@@ -1,7 +1,5 @@
 #include "quant/block_layout.h"
 
-#include <cstring>
-
 #include "quant/lanes.h"
 
 namespace lodger {

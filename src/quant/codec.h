@@ -27,9 +27,13 @@ void DecodeBlock(WeightType type, const BlockFields& fields, float* weights);
 // `weights` holds a whole number of blocks.
 void DecodeRow(WeightType type, const std::byte* row, std::span<float> weights);
 
+// Whether every weight of the row decodes to a finite number.
+bool IsFiniteRow(WeightType type, const std::byte* row, size_t weights);
+
 // Whether EncodeRow can write this type.
 bool CanEncode(WeightType type);
-// Never throws or allocates, and gives the same bytes on every platform.
+// Never throws or allocates, and gives the same bytes on every platform. A block with a weight that is not finite, or
+// is too large for the format, decodes as NaN throughout; F16 and BF16 overflow to infinity.
 void EncodeRow(WeightType type, std::span<const float> weights, std::byte* row);
 
 }  // namespace lodger

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
 #include "base/half.h"
 #include "quant/codec.h"
@@ -94,6 +93,16 @@ void DecodeRow(WeightType type, const std::byte* row, std::span<float> weights) 
       DecodeBlock(type, fields, &weights[i]);
     }
   }
+}
+
+bool IsFiniteRow(WeightType type, const std::byte* row, size_t weights) {
+  Ints not_finite{};
+  for (size_t first = 0; first < weights; first += 256) {
+    std::array<float, 256> part{};
+    DecodeRow(type, row + RowBytes(type, first), std::span(part).first(std::min(part.size(), weights - first)));
+    for (size_t i = 0; i < part.size(); i += 4) not_finite |= lanes::MagnitudeBits(Load<Floats>(&part[i])) > 0x7f7fffff;
+  }
+  return (not_finite[0] | not_finite[1] | not_finite[2] | not_finite[3]) == 0;
 }
 
 }  // namespace lodger

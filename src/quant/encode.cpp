@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <limits>
 
 #include "base/half.h"
+#include "quant/block_layout.h"
 #include "quant/codec.h"
 #include "quant/grid_search.h"
 #include "quant/lanes.h"
@@ -12,12 +14,9 @@ namespace {
 
 using lanes::Bytes;
 using lanes::Floats;
-using lanes::Ints;
 using lanes::Load;
 using lanes::Max;
-using lanes::Shorts;
 using lanes::Store;
-using lanes::Words;
 
 // Rounds to nearest, ties to even.
 uint16_t FloatToBrain(float value) {
@@ -26,27 +25,67 @@ uint16_t FloatToBrain(float value) {
   return static_cast<uint16_t>((bits + 0x7fffU + (bits >> 16 & 1U)) >> 16);
 }
 
-// The top 16 bits of the largest magnitude among 32 weights. Integers put NaN on top, where floats would drop it.
-uint16_t LargestBrain(const float* weights) {
-  Shorts top{};
-#pragma GCC unroll 8
-  for (int i = 0; i < 32; i += 4) top = Max(top, Load<Shorts>(weights + i) & 0x7fff);
-  return std::max({top[1], top[3], top[5], top[7]});
+// Q8_0 is made while a model loads, so it has no search: the largest weight goes to level 127 or -127. Level -128
+// stays unused, because other engines negate codes.
+constexpr size_t kQ8Weights = FormatOf(WeightType::kQ8_0).block_weights;
+constexpr size_t kQ8Bytes = FormatOf(WeightType::kQ8_0).block_bytes;
+
+// Infinity if one of the weights is NaN.
+float LargestMagnitude(const float* weights) {
+  Floats largest{};
+  Floats sum{};  // Max passes on a NaN only from its second argument; this keeps one from either
+#pragma GCC unroll 4
+  for (size_t i = 0; i < kQ8Weights; i += 8) {
+    const Floats pair = Max(lanes::Abs(Load<Floats>(weights + i)), lanes::Abs(Load<Floats>(weights + i + 4)));
+    largest = Max(largest, pair);
+    sum += pair + Load<Floats>(weights + i);
+  }
+  largest = sum >= 0 ? largest : lanes::Splat(std::numeric_limits<float>::infinity());
+  largest = Max(largest, __builtin_shufflevector(largest, largest, 2, 3, 0, 1));
+  return std::max(largest[0], largest[1]);
 }
 
-void EncodeEightBits(const float* weights, std::byte* block) {
-  const float bound = BrainToFloat(LargestBrain(weights) + 1);
-  uint16_t scale = FloatToHalf(bound / 127);
-  if (!(bound < 127 * 65504.0F) || bound <= 0) {
-    Store(block, kNanHalf);
-    std::fill_n(block + 2, 32, std::byte{});
-    return;
+// A half above zero, or kNanHalf.
+uint16_t EightBitScale(float largest) {
+  const uint16_t scale = std::max<uint16_t>(FloatToHalf(largest / 127), 1);
+  if (!IsFiniteHalf(scale)) return kNanHalf;
+  // Only a subnormal half can be rounded down far enough to push the largest weight out of range.
+  return scale < 0x400 && HalfToFloat(scale) * 127.49F < largest ? scale + 1 : scale;
+}
+
+void WriteEightBitCodes(const float* weights, float factor, std::byte* codes) {
+  const auto four = [&](size_t i) {
+    return std::bit_cast<Bytes>(Load<Floats>(weights + i) * factor + lanes::kRounder);
+  };
+  const auto even_bytes = [](Bytes first, Bytes last) {
+    return __builtin_shufflevector(first, last, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+  };
+#pragma GCC unroll 2
+  for (size_t i = 0; i < kQ8Weights; i += 16) {
+    Store(codes + i, even_bytes(even_bytes(four(i), four(i + 4)), even_bytes(four(i + 8), four(i + 12))));
   }
-  if (HalfToFloat(scale) * 127.4F < bound) ++scale;
-  const float inverse = 1 / HalfToFloat(scale);
-  Store(block, scale);
-  for (int i = 0; i < 32; ++i)
-    block[2 + i] = static_cast<std::byte>(std::bit_cast<uint32_t>(weights[i] * inverse + lanes::kRounder));
+}
+
+// Each stage is a long chain of dependent operations, so it runs over several blocks, whose chains then overlap.
+void EncodeEightBits(std::span<const float> weights, std::byte* row) {
+  std::array<float, 16> values{};
+  while (weights.size() >= kQ8Weights) {
+    const size_t count = std::min(values.size(), weights.size() / kQ8Weights);
+    for (size_t i = 0; i < count; ++i) values[i] = LargestMagnitude(&weights[i * kQ8Weights]);
+    for (size_t i = 0; i < count; ++i) {
+      const uint16_t scale = EightBitScale(values[i]);
+      Store(row + i * kQ8Bytes, scale);
+      values[i] = 1 / HalfToFloat(scale);
+    }
+    for (size_t i = 0; i < count; ++i, row += kQ8Bytes) {
+      if (values[i] > 0) {
+        WriteEightBitCodes(&weights[i * kQ8Weights], values[i], row + 2);
+      } else {
+        std::fill_n(row + 2, kQ8Weights, std::byte{});  // the bits of a NaN product differ between machines
+      }
+    }
+    weights = weights.subspan(count * kQ8Weights);
+  }
 }
 
 }  // namespace
@@ -65,9 +104,11 @@ void EncodeRow(WeightType type, std::span<const float> weights, std::byte* row) 
   } else if (type == WeightType::kBF16) {
     for (size_t i = 0; i < weights.size(); ++i) Store(row + 2 * i, FloatToBrain(weights[i]));
   } else if (type == WeightType::kQ8_0) {
-    for (size_t i = 0; i < weights.size(); i += 32) EncodeEightBits(&weights[i], row + RowBytes(WeightType::kQ8_0, i));
-  } else {
+    EncodeEightBits(weights, row);
+  } else if (CanEncode(type)) {
     EncodeBySearch(type, weights, row);
+  } else {
+    std::fill_n(row, RowBytes(type, weights.size()), std::byte{0xff});  // not finite in any format
   }
 }
 

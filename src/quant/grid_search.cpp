@@ -26,10 +26,10 @@ constexpr int kLanes = 4;
 constexpr int kMaxGroup = 32;
 constexpr int kMaxGroupsInBlock = 16;
 
-// No format holds a weight outside this range. Within it the sums neither overflow nor turn subnormal, so the
-// thread's denormal mode does not matter.
+// Every format rounds a smaller weight to zero, and none holds a larger one. Within this range the sums neither
+// overflow nor turn subnormal, so the thread's denormal mode does not matter.
 constexpr float kSmallest = 0x1p-32F;
-constexpr float kLargest = 0x1p28F;
+constexpr float kLargest = 0x1p29F;
 
 // The values step * level + floor.
 struct Grid {
@@ -51,8 +51,6 @@ struct Best {
 
 Floats Divide(Floats above, Floats below) { return below != 0 ? above / (below != 0 ? below : Splat(1)) : Floats{}; }
 
-bool IsFinite(uint16_t half) { return (half & 0x7c00) != 0x7c00; }
-
 Floats RoundToHalf(Floats values) {
   for (int lane = 0; lane < kLanes; ++lane) values[lane] = HalfToFloat(FloatToHalf(values[lane]));
   return values;
@@ -63,6 +61,7 @@ class Groups {
  public:
   void Read(const WeightFormat& format, std::span<const float> weights) {
     size_ = format.group;
+    trials_ = 8 + 7 * (format.code_bits - 4);
     has_floor_ = format.has_minimum;
     floor_may_rise_ = format.sub_bits == 0;
     lowest_ = Splat(static_cast<float>(-format.code_bias));
@@ -100,11 +99,14 @@ class Groups {
 
  private:
   void Transpose(std::span<const float> weights) {
-    for (size_t lane = 0, at = 0; lane < kLanes; ++lane) {
-      for (int i = 0; i < size_; ++i, ++at) value_[i][lane] = at < weights.size() ? weights[at] : 0;
-    }
+    static constexpr std::array<float, kMaxGroup> kZeros{};
+    const auto group = [&](size_t lane) {
+      return lane * size_ < weights.size() ? &weights[lane * size_] : kZeros.data();
+    };
+    const std::array<const float*, kLanes> from = {group(0), group(1), group(2), group(3)};
     unfit_ = Ints{};
     for (int i = 0; i < size_; ++i) {
+      value_[i] = Floats{from[0][i], from[1][i], from[2][i], from[3][i]};
       const Ints magnitude = lanes::MagnitudeBits(value_[i]);
       const Ints unfit = magnitude > std::bit_cast<int32_t>(kLargest);
       value_[i] = (unfit | (magnitude < std::bit_cast<int32_t>(kSmallest))) ? Floats{} : value_[i];
@@ -112,7 +114,8 @@ class Groups {
     }
   }
 
-  // An error in a large weight costs the model more than the same error in a small one.
+  // An error in a large weight costs the model more than the same error in a small one, so each error counts
+  // 1 + weight^2 / (the mean of weight^2) times.
   void Weigh() {
     Floats squares{};
     least_ = most_ = value_[0];
@@ -121,7 +124,7 @@ class Groups {
       least_ = Min(least_, value_[i]);
       most_ = Max(most_, value_[i]);
     }
-    const Floats per_square = Divide(Splat(kLargeWeightEmphasis * static_cast<float>(size_)), squares);
+    const Floats per_square = Divide(Splat(static_cast<float>(size_)), squares);
     total_ = weighted_total_ = Floats{};
     for (int i = 0; i < size_; ++i) {
       importance_[i] = 1 + value_[i] * value_[i] * per_square;
@@ -146,12 +149,12 @@ class Groups {
     best.Offer(-step * cross, {step});  // the error, less a constant
   }
 
-  // The levels reach one further below zero than above, so the largest weight goes there, whatever its sign.
+  // The levels reach one further below zero than above, so the largest weight goes to that end, whatever its sign.
+  // It starts a level beyond the end and moves inwards, the further the more levels there are to spare.
   Grid SearchThroughZero() const {
     const Floats unit = Divide(Splat(1), -least_ > most_ ? least_ : most_);
     Best best;
-    const int count = kTrials;
-    for (int i = 0; i < count; ++i) TryThroughZero((lowest_ + kFrom + kBy * static_cast<float>(i)) * unit, best);
+    for (int i = 0; i < trials_; ++i) TryThroughZero((lowest_ - 1 + 0.3F * static_cast<float>(i)) * unit, best);
     return best.grid;
   }
 
@@ -183,7 +186,7 @@ class Groups {
 
   // Lets each end of the grid fall short of the outermost weight, or pass it, by parts of a step.
   Grid SearchWithFloor() const {
-    static constexpr std::array<float, 5> kOverhangs = {-0.5F, -0.25F, 0, 0.25F, 0.5F};
+    static constexpr std::array<float, 6> kOverhangs = {-0.9F, -0.6F, -0.3F, 0, 0.25F, 0.5F};
     const Floats least = floor_may_rise_ ? least_ : Min(least_, Floats{});
     Best best;
     for (const float below : kOverhangs) {
@@ -192,14 +195,8 @@ class Groups {
         TryWithFloor({step, least + below * step}, best);
       }
     }
-    TryWithFloor(best.grid, best);
     return best.grid;
   }
-
-  static constexpr float kLargeWeightEmphasis = 0.5F;
-  static constexpr int kTrials = 12;
-  static constexpr float kFrom = -1.0F;
-  static constexpr float kBy = 0.2F;
 
   std::array<Floats, kMaxGroup> value_;
   std::array<Floats, kMaxGroup> importance_;
@@ -211,6 +208,7 @@ class Groups {
   Floats highest_;
   Ints unfit_;
   int size_ = 0;
+  int trials_ = 0;  // of SearchThroughZero
   bool has_floor_ = false;
   bool floor_may_rise_ = false;  // above zero
 };
@@ -229,7 +227,7 @@ void EncodeSmallBlocks(WeightType type, std::span<const float> weights, std::byt
     for (int lane = 0; lane < kLanes && !weights.empty(); ++lane) {
       fields.scale = FloatToHalf(stored.step[lane]);
       fields.minimum = FloatToHalf(stored.floor[lane]);
-      if (!groups.fits(lane) || !IsFinite(fields.scale) || !IsFinite(fields.minimum)) fields.scale = kNanHalf;
+      if (!groups.fits(lane) || !IsFiniteHalf(fields.scale) || !IsFiniteHalf(fields.minimum)) fields.scale = kNanHalf;
       std::copy_n(&codes[static_cast<size_t>(lane) * kMaxGroup], kMaxGroup, fields.code.begin());
       JoinBlock(type, fields, row);
       row += format.block_bytes;
@@ -294,7 +292,7 @@ void EncodeLargeBlocks(WeightType type, std::span<const float> weights, std::byt
     BlockFields fields{};
     fields.scale = HalfAwayFromZero(widest_step / furthest_multiple);
     fields.minimum = HalfAwayFromZero(depth / furthest_multiple);
-    if (fits && IsFinite(fields.scale) && IsFinite(fields.minimum)) {
+    if (fits && IsFiniteHalf(fields.scale) && IsFiniteHalf(fields.minimum)) {
       for (size_t part = 0; part < part_count; ++part) {
         ChooseMultiples(format, parts[part], ideal[part], part * kLanes, fields);
       }

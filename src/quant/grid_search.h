@@ -2,15 +2,11 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <span>
 
 #include "quant/weight_type.h"
 
 namespace lodger {
-
-// The scale of a block that cannot hold its weights. It makes every one of them NaN.
-inline constexpr uint16_t kNanHalf = 0x7e00;
 
 // For Q4_0, Q5_0, Q5_1, Q4_K, Q5_K and Q6_K.
 void EncodeBySearch(WeightType type, std::span<const float> weights, std::byte* row);

@@ -11,7 +11,6 @@ static_assert(std::endian::native == std::endian::little, "GGUF's blocks are rea
 
 using Bytes = uint8_t __attribute__((vector_size(16)));
 using Words = uint16_t __attribute__((vector_size(16)));
-using Shorts = int16_t __attribute__((vector_size(16)));
 using Ints = int32_t __attribute__((vector_size(16)));
 using Floats = float __attribute__((vector_size(16)));
 

@@ -1,5 +1,7 @@
 #include "quant/tensor.h"
 
+#include <array>
+
 #include "quant/codec.h"
 
 namespace lodger {
@@ -10,7 +12,8 @@ int64_t StoredIndex(const Tensor& tensor, int64_t index) {
   const int64_t size = tensor.interleaved_head_size;
   if (size == 0) return index;
   const int64_t feature = index % size;
-  return index - feature + (feature < size / 2 ? 2 * feature : 2 * (feature - size / 2) + 1);
+  const int64_t half = (size + 1) / 2;  // rounded up, so that even an odd size stays within its head
+  return index - feature + (feature < half ? 2 * feature : 2 * (feature - half) + 1);
 }
 
 // A vector's outputs are its columns.
@@ -18,6 +21,20 @@ bool HasInterleavedColumns(const Tensor& tensor) { return tensor.rows == 1 && te
 
 const std::byte* StoredRow(const Tensor& tensor, int64_t row) {
   return tensor.stored.data() + StoredIndex(tensor, row) * RowBytes(tensor.stored_type, tensor.columns);
+}
+
+void DecodeStored(const Tensor& tensor, int64_t row, std::span<float> weights) {
+  if (!HasInterleavedColumns(tensor)) {
+    DecodeRow(tensor.stored_type, StoredRow(tensor, row), weights);
+    return;
+  }
+  std::array<float, 256> buffer{};
+  const std::span block = std::span(buffer).first(FormatOf(tensor.stored_type).block_weights);
+  for (int64_t i = 0; i < tensor.columns; ++i) {
+    const size_t from = StoredIndex(tensor, i);
+    DecodeRow(tensor.stored_type, tensor.stored.data() + RowBytes(tensor.stored_type, from), block);
+    weights[i] = block[from % block.size()];
+  }
 }
 
 }  // namespace
@@ -33,25 +50,18 @@ RowReader::RowReader(int64_t max_columns) : floats_(max_columns), encoded_(max_c
 
 const std::byte* RowReader::Read(const Tensor& tensor, int64_t row) {
   if (tensor.type == tensor.stored_type && !HasInterleavedColumns(tensor)) return StoredRow(tensor, row);
-  const std::span floats(floats_.data(), tensor.columns);
-  if (HasInterleavedColumns(tensor)) {
-    const WeightFormat& format = FormatOf(tensor.stored_type);
-    std::array<float, 256> block{};
-    for (int64_t i = 0; i < tensor.columns; ++i) {
-      const int64_t from = StoredIndex(tensor, i);
-      DecodeRow(tensor.stored_type, tensor.stored.data() + RowBytes(tensor.stored_type, from),
-                std::span(block).first(format.block_weights));
-      floats[i] = block[from % format.block_weights];
-    }
-  } else {
-    DecodeRow(tensor.stored_type, StoredRow(tensor, row), floats);
-  }
-  EncodeRow(tensor.type, floats, encoded_.data());
+  const std::span weights(floats_.data(), tensor.columns);
+  DecodeStored(tensor, row, weights);
+  EncodeRow(tensor.type, weights, encoded_.data());
   return encoded_.data();
 }
 
 void RowReader::ReadFloats(const Tensor& tensor, int64_t row, float* weights) {
-  DecodeRow(tensor.type, Read(tensor, row), std::span(weights, tensor.columns));
+  if (tensor.type == tensor.stored_type) {
+    DecodeStored(tensor, row, std::span(weights, tensor.columns));
+  } else {
+    DecodeRow(tensor.type, Read(tensor, row), std::span(weights, tensor.columns));
+  }
 }
 
 }  // namespace lodger
