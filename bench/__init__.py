@@ -1,0 +1,1 @@
+"""Lodger beside llama.cpp, on the same files. Run it with `make bench`."""

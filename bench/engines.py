@@ -1,0 +1,159 @@
+"""One measurement of each kind, from each engine's own programs."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.workspace import Argument, BenchError, Workspace, failure, run
+
+THREADS = 2
+START_PROMPT = "The capital of France is"
+START_CONTEXT = 4096
+KL_CONTEXT = 512
+MIB = 1 << 20
+
+# Figures by name: "prompt" and "generation" in tokens a second, "seconds", "MiB".
+Sample = dict[str, float]
+
+
+def watch(*arguments: Argument) -> Sample:
+    """The time to a program's first byte of output, and its peak resident memory."""
+    command = [str(argument) for argument in arguments]
+    with tempfile.TemporaryFile() as errors:
+        started = time.perf_counter()
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors) as process:
+            assert process.stdout
+            process.stdout.read(1)
+            seconds = time.perf_counter() - started
+            process.stdout.read()
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            errors.seek(0)
+            raise failure(command, process.returncode, errors.read().decode(errors="replace"))
+    return {"seconds": seconds, "MiB": usage.ru_maxrss * 1024 / MIB}
+
+
+@dataclass(frozen=True)
+class Lodger:
+    program: Path
+    cache: Path
+
+    def version(self) -> str:
+        return run(self.program, "--version").strip()
+
+    def speed(
+        self, file: Path, prompt: int, generate: int, depth: int = 0, parallel: int = 1, threads: int = THREADS
+    ) -> Sample:
+        command = self._bench(file, prompt, generate, threads)
+        result = json.loads(run(*command, "--depth", depth, "--parallel", parallel))
+        sample = {"prompt": result["prompt_tokens_per_second"], "generation": result["generate_tokens_per_second"]}
+        return {half: speed for half, speed in sample.items() if speed}
+
+    def working_memory(self, file: Path, prompt: int, generate: int) -> float:
+        return watch(*self._bench(file, prompt, generate, THREADS))["MiB"]
+
+    def start(self, file: Path) -> Sample:
+        options: list[Argument] = ["--raw", "--max-tokens", 1, "--temperature", 0, "--context", START_CONTEXT]
+        return watch(*self._command("run", file), START_PROMPT, *options)
+
+    def count_tokens(self, file: Path, text: str) -> int:
+        return len(json.loads(run(self.program, "tokenize", file, "--json", text=text))["tokens"])
+
+    def divergence(self, file: Path, original: Path, text: Path) -> float:
+        command = self._command("perplexity", file)
+        return float(json.loads(run(*command, text, "--against", original, "--context", KL_CONTEXT, "--json"))["kl"])
+
+    def quantize(self, original: Path, quant: str, result: Path) -> None:
+        run(self.program, "quantize", original, result, "--quant", quant)
+
+    def _command(self, verb: str, file: Path, threads: int = THREADS) -> list[Argument]:
+        return [self.program, verb, file, "--device", "cpu", "--threads", threads, "--cache-dir", self.cache]
+
+    def _bench(self, file: Path, prompt: int, generate: int, threads: int) -> list[Argument]:
+        command = self._command("bench", file, threads)
+        return [*command, "--prompt", prompt, "--generate", generate, "--repeat", 1, "--json"]
+
+
+@dataclass(frozen=True)
+class Peer:
+    """llama.cpp at one setting."""
+
+    workspace: Workspace
+    flash_attention: str
+
+    @property
+    def name(self) -> str:
+        return f"llama.cpp, flash attention {self.flash_attention}"
+
+    def version(self) -> str:
+        return " ".join(run(self.workspace.peer_program("llama-bench"), "--version", with_errors=True).split())
+
+    def speed(self, file: Path, prompt: int, generate: int) -> Sample:
+        # llama-bench's own warm-up repeats the whole prompt. A short one, discarded, touches the same weights.
+        output = run(*self._bench(file), "-p", f"16,{prompt}", "-n", generate)
+        *_, prompt_test, generation_test = map(json.loads, output.splitlines())
+        return {"prompt": prompt_test["avg_ts"], "generation": generation_test["avg_ts"]}
+
+    @contextmanager
+    def deep_speeds(self, file: Path, depth: int, generate: int, rounds: int) -> Iterator[Callable[[], Sample]]:
+        """Filling the context takes a minute, so one process serves every round, and is suspended between them.
+
+        It sleeps for a second before each test, which is when the signal finds it.
+        """
+        tests = ",".join([str(generate)] * rounds)
+        command = [str(part) for part in (*self._bench(file), "-p", 0, "-n", tests, "-d", depth, "--delay", 1)]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+
+            def next_round() -> Sample:
+                assert process.stdout
+                process.send_signal(signal.SIGCONT)
+                line = process.stdout.readline()
+                if not line:
+                    raise failure(command, process.wait(), "Run it by hand to see why.")
+                process.send_signal(signal.SIGSTOP)
+                return {"generation": json.loads(line)["avg_ts"]}
+
+            try:
+                process.send_signal(signal.SIGSTOP)
+                yield next_round
+            finally:
+                process.kill()
+
+    def batched_speed(self, file: Path, depth: int, generate: int, parallel: int) -> Sample:
+        options: list[Argument] = ["-c", 256 * parallel, "-npp", depth, "-ntg", generate, "-npl", parallel]
+        output = run(*self._command("llama-batched-bench", file), *options, "--output-format", "jsonl")
+        return {"generation": _find(r'"speed_tg": ([\d.]+)', output)}
+
+    def start(self, file: Path, repack: bool = True) -> Sample:
+        options: list[Argument] = ["-p", START_PROMPT, "-n", 1, "--temp", 0, "-c", START_CONTEXT, "-no-cnv"]
+        quick = ["--no-display-prompt", "--no-warmup", "--fit", "off", "--repack" if repack else "--no-repack"]
+        return watch(*self._command("llama-completion", file), *options, *quick)
+
+    def save_logits(self, original: Path, text: Path, logits: Path) -> None:
+        run(*self._command("llama-perplexity", original), "-c", KL_CONTEXT, "-f", text, "--kl-divergence-base", logits)
+
+    def divergence(self, file: Path, logits: Path) -> float:
+        options: list[Argument] = ["-c", KL_CONTEXT, "--kl-divergence-base", logits, "--kl-divergence"]
+        return _find(r"Mean +KLD: +([\d.]+)", run(*self._command("llama-perplexity", file), *options))
+
+    def _command(self, program: str, file: Path) -> list[Argument]:
+        return [self.workspace.peer_program(program), "-m", file, "-t", THREADS, "-ngl", 0, "-fa", self.flash_attention]
+
+    def _bench(self, file: Path) -> list[Argument]:
+        return [*self._command("llama-bench", file), "-r", 1, "--no-warmup", "-o", "jsonl"]
+
+
+def _find(pattern: str, output: str) -> float:
+    match = re.search(pattern, output)
+    if not match:
+        raise BenchError(f"llama.cpp's output has nothing like {pattern}:\n{output[-3000:]}")
+    return float(match[1])

@@ -1,0 +1,231 @@
+"""The rows of the benchmark: what each one runs, and the ratio that it aims for."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from pydoc_data.topics import topics
+from statistics import median
+
+from bench.engines import KL_CONTEXT, MIB, START_PROMPT, THREADS, Lodger, Peer, Sample
+from bench.files import model_file
+from bench.results import Comparison
+from bench.workspace import Workspace
+
+MODEL_NAMES = {"360M": "SmolLM2-360M", "1B": "Llama 3.2 1B's shape", "250M": "250M, random,"}
+KV_BYTES_PER_TOKEN = {"360M": 32 * 5 * 64 * 2 * 2, "1B": 16 * 8 * 64 * 2 * 2}  # layers, heads, size, K and V, F16
+OTHER_FORMATS = [
+    "Q4_1",
+    "Q5_0",
+    "Q5_1",
+    "Q2_K",
+    "Q3_K",
+    "Q4_K",
+    "Q5_K",
+    "Q6_K",
+    "IQ4_NL",
+    "IQ4_XS",
+    "MXFP4",
+    "F16",
+    "BF16",
+]
+WRITTEN_FORMATS = ["Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0"]
+
+Samples = dict[str, list[Sample]]
+Runners = dict[str, Callable[[], Sample]]
+
+
+@dataclass(frozen=True)
+class Setup:
+    workspace: Workspace
+    lodger: Lodger
+    scratch: Path  # emptied after each row; Lodger's cache of packed weights is inside
+    rounds: int
+    smoke: bool
+
+    @property
+    def peers(self) -> list[Peer]:
+        return [Peer(self.workspace, "off"), Peer(self.workspace, "on")]
+
+    def tokens(self, count: int) -> int:
+        return count // 16 if self.smoke else count
+
+    def interleave(self, runners: Runners) -> Samples:
+        """Runs each once a round, in an order that alternates, so that the machine's drift reaches all alike."""
+        samples: Samples = {name: [] for name in runners}
+        for index in range(self.rounds):
+            for name in reversed(runners) if index % 2 else runners:
+                samples[name].append(runners[name]())
+        return samples
+
+    def warm_file(self, model: str, quant: str) -> Path:
+        """The file, in the disk cache and already packed, so that no round follows a burst of writes."""
+        file = model_file(self.workspace, model, quant)
+        self.lodger.start(file)
+        os.sync()
+        return file
+
+    def against_best_peer(self, samples: Samples, work: str, half: str, target: float) -> Comparison:
+        best = max((peer.name for peer in self.peers), key=lambda name: median(column(samples[name], half)))
+        return Comparison("speed", work, half, column(samples["ours"], half), column(samples[best], half), best, target)
+
+
+def column(samples: list[Sample], key: str) -> list[float]:
+    return [float(f"{sample[key]:.5g}") for sample in samples]
+
+
+def speed(setup: Setup, model: str, quant: str, targets: tuple[float, float], prompt: int = 512) -> list[Comparison]:
+    job = setup.warm_file(model, quant), setup.tokens(prompt), setup.tokens(prompt // 8)
+    peers = {peer.name: partial(peer.speed, *job) for peer in setup.peers}
+    samples = setup.interleave({"ours": partial(setup.lodger.speed, *job), **peers})
+    return [
+        setup.against_best_peer(samples, f"{MODEL_NAMES[model]} {quant}", half, target)
+        for half, target in zip(("prompt", "generation"), targets, strict=True)
+    ]
+
+
+def depth(setup: Setup) -> list[Comparison]:
+    file, filled, generate = setup.warm_file("360M", "Q4_0"), setup.tokens(4096), setup.tokens(64)
+    with ExitStack() as stack:
+        peers = {
+            peer.name: stack.enter_context(peer.deep_speeds(file, filled, generate, setup.rounds))
+            for peer in setup.peers
+        }
+        samples = setup.interleave({"ours": partial(setup.lodger.speed, file, 0, generate, depth=filled), **peers})
+    return [setup.against_best_peer(samples, f"360M Q4_0, {filled:,} tokens in context", "generation", 2.5)]
+
+
+def batch(setup: Setup) -> list[Comparison]:
+    file, filled, generate = setup.warm_file("360M", "Q4_0"), setup.tokens(16), setup.tokens(64)
+    peers = {peer.name: partial(peer.batched_speed, file, filled, generate, 8) for peer in setup.peers}
+    ours = partial(setup.lodger.speed, file, 0, generate, depth=filled, parallel=8)
+    samples = setup.interleave({"ours": ours, **peers})
+    return [setup.against_best_peer(samples, "360M Q4_0, 8 sequences at once", "generation", 3.0)]
+
+
+def start(setup: Setup, model: str, quant: str) -> list[Comparison]:
+    file, work = setup.warm_file(model, quant), f"{MODEL_NAMES[model]} {quant}"
+
+    def first_start() -> Sample:
+        shutil.rmtree(setup.lodger.cache, ignore_errors=True)
+        sample = setup.lodger.start(file)
+        os.sync()
+        return sample
+
+    # Unpacked weights start sooner but run more slowly, so that setting is shown and is not the target.
+    unpacked = "llama.cpp with --no-repack"
+    samples = setup.interleave(
+        {
+            "first start": first_start,
+            "second start": partial(setup.lodger.start, file),
+            **{peer.name: partial(peer.start, file) for peer in setup.peers},
+            unpacked: partial(setup.peers[0].start, file, repack=False),
+        }
+    )
+    seconds = {name: column(rounds, "seconds") for name, rounds in samples.items()}
+    best = min((peer.name for peer in setup.peers), key=lambda name: median(seconds[name]))
+
+    def memory(when: str, peak: float, tokens: int) -> Comparison:
+        bound = (file.stat().st_size + tokens * KV_BYTES_PER_TOKEN[model]) / MIB + 64
+        return Comparison("memory", work, when, [round(peak, 1)], [round(bound, 1)], "file + KV in use + 64 MiB", 1.0)
+
+    start_tokens = setup.lodger.count_tokens(file, START_PROMPT)
+    prompt, generate = setup.tokens(512), setup.tokens(64)
+    return [
+        Comparison("start", work, "first start", seconds["first start"], seconds[best], best, 1.0),
+        Comparison("start", work, "second start", seconds["second start"], seconds[best], best, 0.25),
+        Comparison("start", work, "second start", seconds["second start"], seconds[unpacked], unpacked, None),
+        *(memory(when, max(column(samples[when], "MiB")), start_tokens) for when in ("first start", "second start")),
+        memory(f"{prompt}-token prompt", setup.lodger.working_memory(file, prompt, generate), prompt),
+    ]
+
+
+@contextmanager
+def on_two_cpus() -> Iterator[None]:
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[:THREADS])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def contention(setup: Setup) -> list[Comparison]:
+    measure = partial(setup.lodger.speed, setup.warm_file("360M", "Q4_0"), setup.tokens(512), setup.tokens(64))
+
+    def beside_neighbour() -> Sample:
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as neighbour:
+            try:
+                return measure()
+            finally:
+                neighbour.kill()
+
+    crowded: Runners = {
+        "16 threads on two cores": partial(measure, threads=16),
+        "Beside a busy process": beside_neighbour,
+    }
+    with on_two_cpus():
+        samples = setup.interleave({"alone": measure, **crowded})
+
+    def milliseconds(name: str, half: str) -> list[float]:
+        return [round(1000 / sample[half], 3) for sample in samples[name]]
+
+    return [
+        Comparison(
+            "contention", name, half, milliseconds(name, half), milliseconds("alone", half), "2 threads, alone", 2
+        )
+        for name in crowded
+        for half in ("prompt", "generation")
+    ]
+
+
+def write_text(setup: Setup, model: Path) -> Path:
+    """The start of Python's own help topics, long enough for four windows; llama.cpp insists on two."""
+    everything = "\n".join(topics[name] for name in sorted(topics))
+    wanted = KL_CONTEXT * (2 if setup.smoke else 4)
+    starts = (everything[:size] for size in range(wanted * 3, len(everything), KL_CONTEXT // 2))
+    path = setup.scratch / "text.txt"
+    path.write_text(next(text for text in starts if setup.lodger.count_tokens(model, text) > wanted), encoding="utf-8")
+    return path
+
+
+def divergence(setup: Setup) -> list[Comparison]:
+    """llama.cpp judges both quantisers' files, which also shows that it loads ours."""
+    original, peer = model_file(setup.workspace, "135M", "BF16"), setup.peers[0]
+    text, logits, our_file = write_text(setup, original), setup.scratch / "logits", setup.scratch / "ours.gguf"
+    peer.save_logits(original, text, logits)
+    comparisons = []
+    for quant in WRITTEN_FORMATS[-1:] if setup.smoke else WRITTEN_FORMATS:
+        file, work = model_file(setup.workspace, "135M", quant), f"SmolLM2-135M {quant}"
+        theirs = [peer.divergence(file, logits)]
+        ours = [round(setup.lodger.divergence(file, original, text), 6)]
+        comparisons.append(Comparison("accuracy", work, "engine", ours, theirs, "llama.cpp on the same file", 1.05))
+        setup.lodger.quantize(original, quant, our_file)
+        ours = [peer.divergence(our_file, logits)]
+        comparisons.append(Comparison("accuracy", work, "quantiser", ours, theirs, "llama-quantize's file", 1.0))
+        our_file.unlink()
+    return comparisons
+
+
+# A name before a slash selects all the rows that share it.
+ROWS: dict[str, Callable[[Setup], list[Comparison]]] = {
+    "main/360m-q4_0": partial(speed, model="360M", quant="Q4_0", targets=(2.3, 1.6)),
+    "main/360m-q4_k_m": partial(speed, model="360M", quant="Q4_K_M", targets=(3.2, 1.9)),
+    "main/360m-q8_0": partial(speed, model="360M", quant="Q8_0", targets=(1.3, 1.3)),
+    "main/1b-q4_k_m": partial(speed, model="1B", quant="Q4_K_M", targets=(2.0, 1.35)),
+    "depth": depth,
+    "batch": batch,
+    **{
+        f"formats/{quant.lower()}": partial(speed, model="250M", quant=quant, targets=(1.2, 1.0), prompt=256)
+        for quant in OTHER_FORMATS
+    },
+    "start/360m": partial(start, model="360M", quant="Q4_0"),
+    "start/1b": partial(start, model="1B", quant="Q4_K_M"),
+    "contention": contention,
+    "kl": divergence,
+}
