@@ -1,0 +1,81 @@
+"""Includes point one way, as docs/architecture.md describes."""
+
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+SOURCE = ROOT / "src"
+TEXT = {"text", "text/unicode", "text/tokenizer", "text/template"}
+BACKEND = {"base", "platform", "quant", "graph", "plan", "backend"}
+RUNTIME = BACKEND | TEXT | {"formats", "models", "chat", "runtime"}
+
+# What each folder of src/ may include besides itself: whole folders, or single headers.
+MAY_INCLUDE = {
+    "base": set(),
+    "platform": {"base"},
+    "quant": {"base", "platform"},
+    "formats": {"base", "platform", "quant"},
+    "text": {"base"},
+    "text/unicode": {"base"},
+    "text/tokenizer": {"base", "text", "text/unicode", "formats/metadata.h"},
+    "text/template": {"base", "text", "text/unicode"},
+    "graph": {"base", "quant"},
+    "models": {"base", "graph", "quant/tensor.h"},
+    "plan": {"base", "quant", "graph"},
+    "backend": BACKEND,
+    "backend/reference": BACKEND,
+    "backend/cpu": BACKEND,
+    "chat": {"base"} | TEXT,
+    "runtime": RUNTIME,
+    "capi": RUNTIME | {"lodger/lodger.h"},
+}
+MAY_ALSO_INCLUDE = {"backend/devices.cpp": {"backend/reference", "backend/cpu"}}
+
+# Outside src/platform, the headers from beyond the C++ library that a folder may include.
+FOREIGN_HEADERS = {"base": r"nlohmann/.*", "backend/cpu": r"[a-z]mmintrin\.h|simde/.*", "capi": r"lodger/lodger\.h"}
+ANYWHERE = r"[a-z_]+|xxhash\.h"
+# These bring initialisers, locales, narrow paths or unbounded recursion.
+BANNED = {"filesystem", "fstream", "iostream", "locale", "regex", "sstream"}
+
+
+def includes(folder, opener):
+    files = [path for path in sorted(folder.rglob("*")) if path.suffix in (".h", ".hpp", ".inc", ".c", ".cpp")]
+    assert files, folder
+    pattern = re.compile(rf'^\s*#\s*include\s*{opener}([^">]+)', re.MULTILINE)
+    return [(path, header) for path in files for header in pattern.findall(path.read_text(encoding="utf-8"))]
+
+
+def module_of(path):
+    """The innermost listed folder; a folder that is not listed is its own module, which nothing may include."""
+    folders = [parent.as_posix() for parent in Path(path).parents]
+    return next((folder for folder in folders if folder in MAY_INCLUDE), folders[0])
+
+
+def test_each_module_includes_only_those_below_it():
+    wrong = []
+    for path, header in includes(SOURCE, '"'):
+        name = path.relative_to(SOURCE).as_posix()
+        allowed = {module_of(name)} | MAY_INCLUDE[module_of(name)] | MAY_ALSO_INCLUDE.get(name, set())
+        if ".." in header or not allowed & {header, module_of(header)}:
+            wrong.append(f"{name} includes {header}")
+    assert wrong == []
+
+
+def test_only_the_platform_layer_includes_system_headers():
+    wrong = []
+    for path, header in includes(SOURCE, "<"):
+        module = module_of(path.relative_to(SOURCE))
+        portable = re.fullmatch(f"{ANYWHERE}|{FOREIGN_HEADERS.get(module, '')}", header)
+        if header in BANNED or not (portable or module == "platform"):
+            wrong.append(f"{path.relative_to(SOURCE)} includes <{header}>")
+    assert wrong == []
+
+
+def test_programs_and_public_headers_see_nothing_of_src():
+    wrong = [
+        f"{path.relative_to(ROOT)} includes {header}"
+        for folder in ("apps", "examples", "include")
+        for path, header in includes(ROOT / folder, '["<]')
+        if ".." in header or (SOURCE / header).is_file()
+    ]
+    assert wrong == []

@@ -1,0 +1,47 @@
+"""Safetensors as float32 arrays. The safetensors package cannot give BF16 to NumPy, which lacks the type."""
+
+import json
+import struct
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+Tensors = dict[str, NDArray[np.float32]]
+
+
+def encode(values: NDArray[np.float32], dtype: str) -> NDArray[np.generic]:
+    """BF16 is cut rather than rounded, so values that are already BF16 are kept exactly."""
+    if dtype == "BF16":
+        return (values.view(np.uint32) >> 16).astype(np.uint16)
+    return values.astype({"F16": np.float16, "F32": np.float32}[dtype])
+
+
+def decode(data: bytes, dtype: str) -> NDArray[np.float32]:
+    if dtype == "BF16":
+        return (np.frombuffer(data, np.uint16).astype(np.uint32) << 16).view(np.float32)
+    return np.frombuffer(data, {"F16": np.float16, "F32": np.float32}[dtype]).astype(np.float32)
+
+
+def write(path: Path, tensors: Tensors, dtype: str) -> None:
+    header: dict[str, object] = {"__metadata__": {"format": "pt"}}
+    body = bytearray()
+    for name, values in tensors.items():
+        start = len(body)
+        body += encode(values, dtype).tobytes()
+        header[name] = {"dtype": dtype, "shape": values.shape, "data_offsets": [start, len(body)]}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    path.write_bytes(struct.pack("<Q", len(text)) + text + body)
+
+
+def read(path: Path) -> Tensors:
+    data = path.read_bytes()
+    body = 8 + struct.unpack_from("<Q", data)[0]
+    header = json.loads(data[8:body])
+    header.pop("__metadata__", None)
+    tensors = {}
+    for name, entry in header.items():
+        start, end = entry["data_offsets"]
+        tensors[name] = decode(data[body + start : body + end], entry["dtype"]).reshape(entry["shape"])
+    return tensors
