@@ -84,7 +84,11 @@ def character_tables() -> list[str]:
     # Case pairs newer than this Python are one to one, so the inverse of `lower` supplies them.
     upper = {ord(small): chr(code) for code, small in lower.items() if chr(code).lower() == chr(code)}
     upper |= mapping(str.upper)
-    return [array("uint32_t", "kPropertyRuns", runs(properties)), string_map("kLower", lower), string_map("kUpper", upper)]
+    return [
+        array("uint32_t", "kPropertyRuns", runs(properties)),
+        string_map("kLower", lower),
+        string_map("kUpper", upper),
+    ]
 
 
 def normalization_tables() -> list[str]:
