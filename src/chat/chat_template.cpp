@@ -1,0 +1,161 @@
+#include "chat/chat_template.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "chat/conversation.h"
+#include "platform/local_time.h"
+#include "text/template/template.h"
+
+namespace lodger {
+namespace {
+
+// A template, or the reason why it cannot be used.
+class Parsed {
+ public:
+  explicit Parsed(std::string_view source) : shows_tool_calls_(source.find("tool_calls") != std::string_view::npos) {
+    try {
+      template_.emplace(source);
+    } catch (const Error& error) {
+      error_ = error;
+    }
+  }
+
+  const jinja::Template& Get() const {
+    if (error_) Fail(error_->code(), error_->what());
+    return *template_;
+  }
+  bool shows_tool_calls() const { return shows_tool_calls_; }
+
+ private:
+  bool shows_tool_calls_;
+  std::optional<jinja::Template> template_;
+  std::optional<Error> error_;
+};
+
+// Some templates look back over the whole chat for each message.
+jinja::Limits LimitsFor(const Conversation& conversation) {
+  constexpr uint64_t kStepsPerMessage = 50'000;
+  jinja::Limits limits;
+  limits.steps += kStepsPerMessage * conversation.size();
+  return limits;
+}
+
+bool HasItems(const Json& object, std::string_view key) {
+  const Json* list = object.Given(key);
+  return list != nullptr && list->is_array() && !list->AsArray(key).empty();
+}
+
+[[noreturn]] void FailUnused(std::string_view field) {
+  Fail(ErrorCode::kInvalidArgument, "The chat template never reads ", field,
+       ", so it would have no effect. Leave it out, or give a chat_template that reads it.");
+}
+
+}  // namespace
+
+struct ChatTemplate::State {
+  std::shared_ptr<const Parsed> Choose(const Json& request) const;
+  MarkedText RenderAs(const jinja::Template& chosen, const Conversation& conversation, Conversation::Shape shape) const;
+  MarkedText RenderWithParts(const jinja::Template& chosen, const Conversation& conversation,
+                             bool parse_arguments) const;
+
+  std::map<std::string, std::shared_ptr<const Parsed>, std::less<>> templates;
+  Json variables;
+};
+
+std::shared_ptr<const Parsed> ChatTemplate::State::Choose(const Json& request) const {
+  std::string_view name = request.Given("tools") != nullptr && templates.contains("tool_use") ? "tool_use" : "default";
+  const Json* given = request.Given("chat_template");
+  if (given != nullptr) name = given->AsString("chat_template");
+  if (const auto found = templates.find(name); found != templates.end()) return found->second;
+  if (given != nullptr && name.find('{') != std::string_view::npos) return std::make_shared<Parsed>(name);
+
+  if (given == nullptr && templates.empty()) {
+    Fail(ErrorCode::kTemplate,
+         "The model has no chat template, so it cannot take messages. Give it a raw prompt instead (\"prompt\" in a "
+         "request, --raw on the command line), or supply a chat_template.");
+  }
+  std::string names;
+  for (const auto& [known, parsed] : templates) names += Concat(names.empty() ? ": " : ", ", Quoted(known));
+  Fail(ErrorCode::kInvalidArgument, "There is no chat template named ", Quoted(name),
+       ". Set chat_template to Jinja text", names.empty() ? "" : " or to one of the model's names", names, ".");
+}
+
+// A template that prints a list of parts whole, or skips it, expects a string there.
+MarkedText ChatTemplate::State::RenderAs(const jinja::Template& chosen, const Conversation& conversation,
+                                         Conversation::Shape shape) const {
+  const std::tm now = chosen.Reads("strftime_now") ? LocalTime() : std::tm{};
+  for (int round = 0;; ++round) {
+    jinja::Budget budget(LimitsFor(conversation));
+    jinja::Dict values(budget);
+    if (variables.is_object()) {
+      for (const auto& [name, value] : variables.AsObject("")) {
+        if (!value.is_null()) values.Set(name, jinja::Value::FromJson(budget, value, true));
+      }
+    }
+    conversation.AddVariables(budget, shape, values);
+    MarkedText prompt = chosen.Render(budget, values, now);
+    if (!conversation.JoinUnreadParts(values, shape)) return prompt;
+    if (round > 0) shape.join_parts.assign(conversation.size(), true);  // so that three rounds are the most
+  }
+}
+
+// So does a template that fails on the list.
+MarkedText ChatTemplate::State::RenderWithParts(const jinja::Template& chosen, const Conversation& conversation,
+                                                bool parse_arguments) const {
+  try {
+    return RenderAs(chosen, conversation, {std::vector<bool>(conversation.size(), false), parse_arguments});
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kTemplate || !conversation.has_parts()) throw;
+  }
+  return RenderAs(chosen, conversation, {std::vector<bool>(conversation.size(), true), parse_arguments});
+}
+
+ChatTemplate::ChatTemplate(std::map<std::string, std::string, std::less<>> sources, Json variables)
+    : state_(std::make_unique<State>()) {
+  for (auto& [name, source] : sources) state_->templates.emplace(name, std::make_shared<Parsed>(source));
+  state_->variables = std::move(variables);
+}
+
+ChatTemplate::~ChatTemplate() = default;
+
+MarkedText ChatTemplate::Render(const Json& request) const {
+  const Conversation conversation(request);
+  const std::shared_ptr<const Parsed> chosen = state_->Choose(request);
+  MarkedText prompt;
+  try {
+    prompt = state_->RenderWithParts(chosen->Get(), conversation, true);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kTemplate || !conversation.has_argument_text()) throw;
+    // A few templates, such as DeepSeek's, want a call's arguments as text.
+    try {
+      prompt = state_->RenderWithParts(chosen->Get(), conversation, false);
+    } catch (const Error&) {
+      Fail(error.code(), error.what());
+    }
+  }
+  conversation.Finish(prompt);
+  return prompt;
+}
+
+void ChatTemplate::RequireAllUsed(const Json& request) const {
+  const Conversation checked(request);
+  const std::shared_ptr<const Parsed> chosen = state_->Choose(request);
+  const jinja::Template& parsed = chosen->Get();
+  for (const std::string_view key : {"tools", "documents"}) {
+    if (HasItems(request, key) && !parsed.Reads(key)) FailUnused(key);
+  }
+  if (const Json* kwargs = request.Given("chat_template_kwargs")) {
+    for (const auto& [name, value] : kwargs->AsObject("")) {
+      if (!parsed.Reads(name)) FailUnused(Concat(Quoted(name), " from chat_template_kwargs"));
+    }
+  }
+  size_t index = 0;
+  for (const Json& message : request.Find("messages")->AsArray("")) {
+    if (HasItems(message, "tool_calls") && !chosen->shows_tool_calls())
+      FailUnused(Concat("messages[", index, "].tool_calls"));
+    ++index;
+  }
+}
+
+}  // namespace lodger

@@ -1,0 +1,249 @@
+#include "chat/conversation.h"
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <string>
+
+#include "text/template/characters.h"
+
+namespace lodger {
+namespace {
+
+using jinja::Budget;
+using jinja::Dict;
+using jinja::Value;
+
+// Templates build control tokens from roles, as in '<|' + role + '|>', so these count as the template's own text.
+constexpr auto kKnownRoles = std::to_array<std::string_view>(
+    {"system", "developer", "user", "assistant", "model", "tool", "function", "ipython", "observation"});
+constexpr auto kRolesWithContent = std::to_array<std::string_view>({"system", "developer", "user"});
+constexpr auto kReasoningFields = std::to_array<std::string_view>({"reasoning_content", "thinking", "reasoning"});
+constexpr auto kRequestVariables =
+    std::to_array<std::string_view>({"messages", "tools", "documents", "add_generation_prompt"});
+
+// Transformers' marker for the end of a continued message. Its space shows whether the template trims.
+constexpr std::string_view kContinueMarker = "CONTINUE_FINAL_MESSAGE_TAG ";
+
+bool IsAmong(std::string_view word, std::span<const std::string_view> words) {
+  return std::find(words.begin(), words.end(), word) != words.end();
+}
+
+const Json& Required(const Json& object, std::string_view key, const std::string& where) {
+  object.AsObject(where);
+  const Json* value = object.Given(key);
+  if (value == nullptr) Fail(ErrorCode::kInvalidArgument, where, ".", key, " is missing.");
+  return *value;
+}
+
+const Json::Array& MessagesOf(const Json& request) {
+  request.AsObject("The request");
+  const Json* messages = request.Given("messages");
+  if (messages == nullptr || messages->AsArray("messages").empty()) {
+    Fail(ErrorCode::kInvalidArgument, "messages must be an array with at least one message.");
+  }
+  return messages->AsArray("messages");
+}
+
+// Some clients send no text at all for a call without arguments.
+Json ParseArguments(const std::string& text, const std::string& where) {
+  if (jinja::WithoutTrailingSpace(text).empty()) return Json::Object();
+  Json arguments = Json::Parse(text, where);
+  arguments.AsObject("The JSON in " + where);
+  return arguments;
+}
+
+// A call holds its name and arguments under "function", or directly.
+const Json& FunctionOf(const Json& call) { return call.Given("function") != nullptr ? *call.Given("function") : call; }
+
+Json WithParsedArguments(const Json& calls) {
+  Json::Array parsed = calls.AsArray("");
+  for (Json& call : parsed) {
+    const Json* arguments = FunctionOf(call).Given("arguments");
+    if (arguments == nullptr || !arguments->is_string()) continue;
+    Json function = FunctionOf(call);
+    function.Set("arguments", ParseArguments(arguments->AsString(""), "arguments"));
+    if (call.Given("function") != nullptr) {
+      call.Set("function", std::move(function));
+    } else {
+      call = std::move(function);
+    }
+  }
+  return parsed;
+}
+
+std::string TextOf(const Json& content) {
+  if (content.is_string()) return content.AsString("");
+  std::string text;
+  for (const Json& part : content.AsArray("")) text += part.Find("text")->AsString("");
+  return text;
+}
+
+Json ShapeContent(const Json& content, bool join, std::string_view suffix) {
+  if (join || content.is_string()) return Concat(TextOf(content), suffix);
+  Json::Array parts = content.AsArray("");
+  if (!parts.empty()) parts.back().Set("text", Concat(parts.back().Find("text")->AsString(""), suffix));
+  return parts;
+}
+
+// As in Transformers, null fields are left out, and reasoning goes under both names that templates read.
+Value MessageValue(Budget& budget, const Json& message, bool join, bool parse_arguments, std::string_view suffix) {
+  Dict dict(budget);
+  const auto set = [&](std::string_view key, const Json& value, bool trusted = false) {
+    dict.Set(Value::String(budget, key, false), Value::FromJson(budget, value, trusted));
+  };
+  const Json* reasoning = nullptr;
+  for (const std::string_view field : kReasoningFields) {
+    if (reasoning == nullptr) reasoning = message.Given(field);
+  }
+  if (reasoning != nullptr) set("thinking", *reasoning);
+  for (const auto& [key, value] : message.AsObject("")) {
+    if (value.is_null()) continue;
+    if (key == "content") {
+      set(key, ShapeContent(value, join, suffix));
+    } else if (key == "tool_calls" && parse_arguments) {
+      set(key, WithParsedArguments(value));
+    } else {
+      set(key, value, key == "role" && IsAmong(value.AsString(""), kKnownRoles));
+    }
+  }
+  if (reasoning != nullptr) set("reasoning_content", *reasoning);
+  return Value::Of(std::move(dict));
+}
+
+}  // namespace
+
+Conversation::Conversation(const Json& request) : request_(request), messages_(MessagesOf(request)) {
+  for (size_t i = 0; i < messages_.size(); ++i) CheckMessage(messages_[i], Concat("messages[", i, "]"));
+  for (const std::string_view key : {"tools", "documents"}) {
+    const Json* list = request.Given(key);
+    if (list == nullptr) continue;
+    size_t index = 0;
+    for (const Json& item : list->AsArray(key)) item.AsObject(Concat(key, "[", index++, "]"));
+  }
+  if (const Json* kwargs = request.Given("chat_template_kwargs")) {
+    for (const auto& [name, value] : kwargs->AsObject("chat_template_kwargs")) {
+      if (!IsAmong(name, kRequestVariables)) continue;
+      Fail(ErrorCode::kInvalidArgument, "chat_template_kwargs cannot set ", name, ". Put it in the request itself.");
+    }
+  }
+
+  const auto flag = [&](std::string_view key, bool fallback) {
+    return request.Given(key) != nullptr ? request.Given(key)->AsBool(key) : fallback;
+  };
+  continues_ = flag("continue_final_message", false);
+  adds_generation_prompt_ = flag("add_generation_prompt", !continues_);
+  if (!continues_) return;
+  if (adds_generation_prompt_) {
+    Fail(ErrorCode::kInvalidArgument,
+         "continue_final_message and add_generation_prompt cannot both be true: one extends the last message, and the "
+         "other starts a new one.");
+  }
+  const Json* content = messages_.back().Given("content");
+  if (content == nullptr || *content == Json(Json::Array())) {
+    Fail(ErrorCode::kInvalidArgument, "continue_final_message needs text in messages[", size() - 1, "].content.");
+  }
+}
+
+void Conversation::CheckMessage(const Json& message, const std::string& where) {
+  const std::string& role = Required(message, "role", where).AsString(where + ".role");
+  if (const Json* content = message.Given("content")) {
+    CheckContent(*content, where + ".content");
+  } else if (message.Find("content") == nullptr && IsAmong(role, kRolesWithContent)) {
+    Fail(ErrorCode::kInvalidArgument, where, ".content is missing.");
+  }
+  if (const Json* calls = message.Given("tool_calls")) {
+    size_t index = 0;
+    for (const Json& call : calls->AsArray(where + ".tool_calls")) {
+      CheckToolCall(call, Concat(where, ".tool_calls[", index++, "]"));
+    }
+  }
+}
+
+void Conversation::CheckContent(const Json& content, const std::string& where) {
+  if (content.is_string()) return;
+  if (!content.is_array()) {
+    Fail(ErrorCode::kInvalidArgument, where, " must be a string, null or an array of text parts, not ",
+         content.kind_name(), ".");
+  }
+  has_parts_ = true;
+  size_t index = 0;
+  for (const Json& part : content.AsArray(where)) {
+    const std::string part_name = Concat(where, "[", index++, "]");
+    const std::string& type = Required(part, "type", part_name).AsString(part_name + ".type");
+    if (type != "text") {
+      Fail(ErrorCode::kUnsupported, part_name, " has the type ", Quoted(type),
+           ", but only \"text\" parts are supported.");
+    }
+    Required(part, "text", part_name).AsString(part_name + ".text");
+  }
+}
+
+void Conversation::CheckToolCall(const Json& call, const std::string& where) {
+  const Json& function = FunctionOf(call);
+  const std::string function_name = &function == &call ? where : where + ".function";
+  Required(function, "name", function_name).AsString(function_name + ".name");
+  const Json* arguments = function.Given("arguments");
+  if (arguments == nullptr || arguments->is_object()) return;
+  if (!arguments->is_string()) {
+    Fail(ErrorCode::kInvalidArgument, function_name, ".arguments must be an object or its JSON text, not ",
+         arguments->kind_name(), ".");
+  }
+  ParseArguments(arguments->AsString(""), function_name + ".arguments");
+  has_argument_text_ = true;
+}
+
+void Conversation::AddVariables(Budget& budget, const Shape& shape, Dict& variables) const {
+  if (const Json* kwargs = request_.Given("chat_template_kwargs")) {
+    for (const auto& [name, value] : kwargs->AsObject("")) {
+      variables.Set(name, Value::FromJson(budget, value, name == "bos_token" || name == "eos_token"));
+    }
+  }
+  std::vector<Value> messages;
+  messages.reserve(size());
+  for (size_t i = 0; i < size(); ++i) {
+    const std::string_view suffix = continues_ && i + 1 == size() ? kContinueMarker : "";
+    messages.push_back(MessageValue(budget, messages_[i], shape.join_parts[i], shape.parse_arguments, suffix));
+  }
+  variables.Set("messages", Value::List(budget, std::move(messages)));
+  for (const std::string_view key : {"tools", "documents"}) {
+    const Json* list = request_.Given(key);
+    variables.Set(key, list != nullptr ? Value::FromJson(budget, *list, false) : Value::None());
+  }
+  variables.Set("add_generation_prompt", Value::Bool(adds_generation_prompt_));
+}
+
+bool Conversation::JoinUnreadParts(const Dict& variables, Shape& shape) const {
+  if (!has_parts_) return false;
+  const std::vector<Value>& messages = variables.Find("messages")->sequence().items;
+  bool found = false;
+  for (size_t i = 0; i < size(); ++i) {
+    const Value* content = messages[i].dict().Find("content");
+    if (content == nullptr || !content->is_sequence() || content->sequence().opened) continue;
+    shape.join_parts[i] = true;
+    found = true;
+  }
+  return found;
+}
+
+void Conversation::Finish(MarkedText& prompt) const {
+  if (!continues_) return;
+  const Json& content = *messages_.back().Find("content");
+  const std::string& last = (content.is_string() ? content : *content.AsArray("").back().Find("text")).AsString("");
+  const std::string_view kept = jinja::WithoutTrailingSpace(std::string_view(last).substr(jinja::SkipSpace(last, 0)));
+  const std::string_view text = prompt.text;
+  size_t end = text.rfind(jinja::WithoutTrailingSpace(kContinueMarker));
+  Budget budget;
+  budget.Grant(4 * text.size());
+  if (end == std::string_view::npos || jinja::Find(budget, text, kept) == jinja::kNowhere) {
+    Fail(ErrorCode::kTemplate,
+         "continue_final_message cannot work here: the chat template changes or leaves out the text of messages[",
+         size() - 1, "].");
+  }
+  if (!text.substr(end).starts_with(kContinueMarker)) end = jinja::WithoutTrailingSpace(text.substr(0, end)).size();
+  prompt.text.resize(end);
+  while (!prompt.trusted.empty() && prompt.trusted.back().begin >= end) prompt.trusted.pop_back();
+  if (!prompt.trusted.empty()) prompt.trusted.back().end = std::min(prompt.trusted.back().end, end);
+}
+
+}  // namespace lodger
