@@ -142,10 +142,10 @@ StreamEvent Generation::Next(int32_t timeout_ms) {
     return {};
   }
   if (ending_read_) return {std::nullopt, true};
-  if (ending_ == Ending::kFailed && unread_tokens_.empty()) failure_.Throw();
+  if (ending_ != Ending::kNone) text_.Flush();
+  if (ending_ == Ending::kFailed && unread_tokens_.empty() && text_.ready().empty()) failure_.Throw();
 
   const bool last = ending_ != Ending::kNone && ending_ != Ending::kFailed;
-  if (last) text_.Flush();
   const std::string text(text_.ready());
   const std::vector<int32_t> ids = unread_tokens_;
   const std::vector<Candidate> logprobs = unread_logprobs_;

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 #include <limits>
+#include <numbers>
 
 #include "base/checked.h"
 
@@ -13,12 +14,12 @@ namespace {
 
 // Four lanes are what every CPU that we build for has, without a check at run time.
 using Floats = float __attribute__((vector_size(16)));
-using Integers = int32_t __attribute__((vector_size(16)));
+using Bits = uint32_t __attribute__((vector_size(16)));
 
 constexpr size_t kLanes = 4;
 constexpr size_t kBlock = 64;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
-constexpr float kLowestExponent = -40;
+constexpr float kLowestExponent = -50;
 
 Floats Load(const float* values) {
   Floats result;
@@ -28,25 +29,20 @@ Floats Load(const float* values) {
 
 Floats Max(Floats a, Floats b) { return a > b ? a : b; }
 
-// e^x for x <= 0, within 3e-7 of the true value relatively.
-Floats Exp(Floats x) {
+// 2^x for x <= 0. The polynomial is a minimax fit on [-0.5, 0.5], with a relative error under 3e-7.
+Floats Exp2(Floats x) {
   constexpr float kRounder = 0x1.8p23F;  // adding it leaves the nearest whole number in the low bits
-  constexpr float kLog2High = 0.693359375F;
-  constexpr float kLog2Low = -2.12194440e-4F;
-  const Integers counts = x >= kLowestExponent;
-  x = std::bit_cast<Floats>(std::bit_cast<Integers>(x) & counts);
-  const Floats rounded = x * 1.44269504F + kRounder;
-  const Floats twos = rounded - kRounder;
-  const Floats r = x - twos * kLog2High - twos * kLog2Low;
-  const Floats square = r * r;
-  const Floats high = (r * (1.F / 120) + 1.F / 24) + square * (1.F / 720);
-  const Floats series = 1 + (r + square * ((r * (1.F / 6) + 0.5F) + square * high));
-  const Integers scale = (std::bit_cast<Integers>(rounded) - std::bit_cast<int32_t>(kRounder) + 127) << 23;
-  return series * std::bit_cast<Floats>(scale & counts);
+  const Floats rounded = x + kRounder;
+  const Floats rest = x - (rounded - kRounder);
+  const Floats square = rest * rest;
+  const Floats high = (rest * 0.055507336F + 0.24022242F) + square * (rest * 0.0013264723F + 0.009671513F);
+  const Floats power = (rest * 0.693147F + 1) + square * high;
+  const Bits scaled = std::bit_cast<Bits>(power) + (std::bit_cast<Bits>(rounded) << 23);
+  return std::bit_cast<Floats>(scaled & std::bit_cast<Bits>(x >= kLowestExponent));
 }
 
-// The cap keeps the best score's exponent at 0 rather than NaN.
-float InverseOf(double temperature) { return static_cast<float>(std::min(1 / temperature, 1e30)); }
+// Turns a difference of scores into a power of two. The cap keeps the best score's exponent at 0 rather than NaN.
+float ScaleOf(double temperature) { return static_cast<float>(std::min(std::numbers::log2e / temperature, 1e30)); }
 
 // Calls visit(index, scores) with kBlock scores at a time; the last block is filled up with -infinity.
 template <class Visit>
@@ -64,7 +60,7 @@ void ForEachBlock(std::span<const float> row, Visit visit) {
 void Scores::Scan(std::span<const float> row) {
   row_ = row;
   block_best_.resize(DivideUp(row.size(), kBlock));
-  Integers broken = {};
+  Bits broken = {};
   float top = -kInfinity;
   size_t top_block = 0;
   ForEachBlock(row, [&](size_t block, const float* scores) {
@@ -73,7 +69,7 @@ void Scores::Scan(std::span<const float> row) {
     for (size_t i = 0; i < kBlock / kLanes; ++i) {
       const Floats next = Load(scores + i * kLanes);
       best[i % 4] = i < 4 ? next : Max(best[i % 4], next);
-      broken |= next != next;  // NOLINT(misc-redundant-expression): true for NaN
+      broken |= std::bit_cast<Bits>(next != next);  // NOLINT(misc-redundant-expression): true for NaN
     }
     const Floats lanes = Max(Max(best[0], best[1]), Max(best[2], best[3]));
     const float value = std::max(std::max(lanes[0], lanes[1]), std::max(lanes[2], lanes[3]));
@@ -117,27 +113,28 @@ void Scores::Top(size_t count, std::vector<Candidate>& top) const {
 }
 
 double Scores::Weigh(std::span<Candidate> candidates, double temperature) const {
-  const float inverse = InverseOf(temperature);
+  const float scale = ScaleOf(temperature);
   double total = 0;
   for (Candidate& candidate : candidates) {
-    candidate.value = Exp(Floats{(candidate.value - best_.value) * inverse})[0];
+    candidate.value = Exp2(Floats{(candidate.value - best_.value) * scale})[0];
     total += candidate.value;
   }
   return total;
 }
 
 double Scores::WeighAll(double temperature) {
-  const float inverse = InverseOf(temperature);
+  const float scale = ScaleOf(temperature);
   const float best = best_.value;
   weights_.resize(block_best_.size() * kBlock);
   block_weight_.assign(block_best_.size(), 0);
   double total = 0;
   ForEachBlock(row_, [&](size_t block, const float* scores) {
-    if ((block_best_[block] - best) * inverse < kLowestExponent) return;
+    if ((block_best_[block] - best) * scale < kLowestExponent) return;
     float* weights = &weights_[block * kBlock];
     Floats sum = {};
+#pragma GCC unroll 4
     for (size_t i = 0; i < kBlock; i += kLanes) {
-      const Floats next = Exp((Load(scores + i) - best) * inverse);
+      const Floats next = Exp2((Load(scores + i) - best) * scale);
       std::memcpy(weights + i, &next, sizeof next);
       sum += next;
     }

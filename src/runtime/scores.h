@@ -18,7 +18,7 @@ struct Candidate {
 constexpr bool RanksBefore(Candidate a, Candidate b) { return a.value != b.value ? a.value > b.value : a.id < b.id; }
 
 // Its buffers are reused from row to row. A token's weight is exp((score - best score) / temperature), or 0 where that
-// is below e^-40.
+// is below 2^-50.
 class Scores {
  public:
   // `row` must stay as it is while the other calls are used. Throws kBadModel if it has a NaN or no finite maximum.
