@@ -70,8 +70,8 @@ void TieEmbeddings(bool tied, const std::string& source, TensorSet& tensors) {
     Fail(ErrorCode::kBadModel, "The weights lack lm_head.weight, and ", source,
          " does not set tie_word_embeddings. Use a model that was saved with its language-model head.");
   }
-  if (!tied || output == tensors.end()) return;
-  // Of two tied tensors, a file may keep either.
+  // Of two tied tensors, a file may keep either. If it keeps both they may differ, and Transformers then uses both.
+  if (!tied || output == tensors.end() || tensors.contains("token_embd.weight")) return;
   Tensor embedding = std::move(output->second);
   tensors.erase(output);
   embedding.name = "token_embd.weight";

@@ -144,6 +144,7 @@ std::optional<std::string> FolderModel::ReadText(std::string_view name, uint64_t
 }
 
 Json FolderModel::ReadJson(const std::string& name) const {
+  if (name.ends_with("config.json")) return ReadSettings(name);
   const std::optional<std::string> text = ReadText(name, kMaxJsonBytes);
   return text ? Json::Parse(*text, JoinPath(path_, name), ErrorCode::kBadModel) : Json();
 }

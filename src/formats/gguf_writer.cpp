@@ -13,6 +13,7 @@
 #include "formats/gguf_checkpoint.h"
 #include "formats/gguf_file.h"
 #include "formats/gguf_pairs.h"
+#include "quant/codec.h"
 
 namespace lodger {
 namespace {
@@ -82,17 +83,29 @@ void PadAfter(size_t written, AtomicFile& file) {
   file.Append(std::span(kZeros).first(RoundUp<size_t>(written, kGgufDefaultAlignment) - written));
 }
 
-void RefuseToReplaceSource(const Checkpoint& checkpoint, const std::string& path) {
+void RefuseToReplaceSource(const ModelFiles& files, const std::string& path) {
   const std::optional<FileStatus> target = StatusOf(path);
   if (!target) return;
   if (target->kind != FileStatus::Kind::kFile) {
     Fail(ErrorCode::kInvalidArgument, path, " is not a regular file. Give a name for the new GGUF file.");
   }
-  for (const auto& [name, tensor] : checkpoint.tensors) {
-    if (tensor.file && tensor.file->status().device == target->device &&
-        tensor.file->status().serial == target->serial) {
+  const Json description = files.Describe();
+  for (const Json& file : description.Find("files")->AsArray("files")) {
+    const std::optional<FileStatus> source = StatusOf(file.AsString("A file"));
+    if (source && source->device == target->device && source->serial == target->serial) {
       Fail(ErrorCode::kInvalidArgument, path, " holds the weights being read. Give another name for the new file.");
     }
+  }
+}
+
+// `rows` are about to be written, from row `first` on.
+void CheckFinite(const OutputTensor& output, int64_t first, std::span<const std::byte> rows) {
+  const Tensor& tensor = output.tensor;
+  for (size_t row = 0; row < rows.size() / output.row_bytes(); ++row) {
+    if (IsFiniteRow(output.type(), &rows[row * output.row_bytes()], tensor.columns)) continue;
+    Fail(ErrorCode::kBadModel, "Row ", Grouped(output.OutputAt(first + static_cast<int64_t>(row))), " of tensor ",
+         Quoted(tensor.name), " has a weight that is NaN, infinite or too large for ", FormatOf(output.type()).name,
+         ". The model is probably damaged; download it again.");
   }
 }
 
@@ -122,6 +135,7 @@ class TensorWriter {
     const std::vector<float> values = ReadFloats(output.tensor);
     std::vector<float> ordered(values.size());
     for (int64_t i = 0; i < output.tensor.columns; ++i) ordered[i] = values[output.OutputAt(i)];
+    CheckFinite(output, 0, std::as_bytes(std::span(ordered)));
     file_->Append(std::as_bytes(std::span(ordered)));
     Advance(output.tensor.columns);
   }
@@ -134,6 +148,7 @@ class TensorWriter {
       const int64_t rows = std::min(slice_rows, tensor.rows - first);
       slice_.resize(rows * output.row_bytes());
       FillSlice(output, first, rows);
+      CheckFinite(output, first, slice_);
       file_->Append(slice_);
       // From the tensor's start, since the system maps neighbouring pages back in as it reads on.
       if (tensor.file) tensor.file->Evict(tensor.stored.first((first + rows) * stored_row_bytes));
@@ -180,7 +195,7 @@ class TensorWriter {
 void SaveGguf(const ModelFiles& files, const Checkpoint& checkpoint, const Json& tokenizer_metadata, uint32_t file_type,
               const std::string& path, int threads, Progress& progress) {
   progress.Report(0);
-  RefuseToReplaceSource(checkpoint, path);
+  RefuseToReplaceSource(files, path);
   const std::vector<float> divisors = RopeDivisorsOf(checkpoint.config);
   const std::vector<OutputTensor> outputs = ListOutputs(checkpoint, divisors);
   const std::string header = EncodeHeader(PairsForModel(files, checkpoint, tokenizer_metadata, file_type), outputs);

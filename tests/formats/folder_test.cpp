@@ -76,15 +76,16 @@ TEST_F(Folder, TensorsTakeGgufNamesAndUnusedOnesAreLeftOut) {
   EXPECT_EQ(ReadFloats(tensors.at("blk.0.attn_q.weight")), Counting(64));
 }
 
-TEST_F(Folder, TiedEmbeddingsKeepOneTensorAndUntiedOnesNeedBoth) {
+TEST_F(Folder, TiedEmbeddingsNeedEitherTensorAndUntiedOnesNeedBoth) {
   constexpr std::string_view kTied = R"({"tie_word_embeddings": true})";
   const Shapes::value_type head = {"lm_head.weight", {5, 8}};
   const Shapes::value_type embedding = {"model.embed_tokens.weight", {6, 8}};
-  for (const Shapes& shapes : {Shapes{head, embedding}, Shapes{embedding}, Shapes{head}}) {
+  for (const Shapes& shapes : {Shapes{embedding}, Shapes{head}}) {
     const TensorSet tensors = Load(kTied, shapes).tensors;
     ASSERT_EQ(NamesOf(tensors), "token_embd.weight");
     EXPECT_EQ(tensors.begin()->second.rows, shapes.contains(embedding.first) ? 6 : 5);
   }
+  EXPECT_EQ(Load(kTied, {head, embedding}).tensors.at("output.weight").rows, 5);
   EXPECT_ERROR(Load("{}", {embedding}), kBadModel, "lack lm_head.weight");
 }
 
@@ -211,6 +212,8 @@ TEST_F(Folder, SettingsAreReadAsPeopleAndPythonSaveThem) {
   for (const std::string& bytes : {text, "\xef\xbb\xbf" + text, utf16}) {
     folder.Write("config.json", bytes);
     EXPECT_EQ(*Open()->Describe().Find("metadata"), J(R"({"a": "NaN \" Infinity", "b": [null, null]})"));
+    folder.Write("tokenizer_config.json", bytes);
+    EXPECT_EQ(*Open()->ReadJson("tokenizer_config.json").Find("b"), J("[null, null]"));
   }
   for (const std::string_view bytes : {"{\"a\": 1", "{\"a\": \"\xe9\"}", "[]", ""}) {
     folder.Write("config.json", bytes);

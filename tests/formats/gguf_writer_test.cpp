@@ -130,6 +130,24 @@ TEST_F(GgufWriter, AGgufKeepsItsMetadataAndGivesTheSameBytesOnAnyThreads) {
   EXPECT_TRUE(ReadFile(path, 1 << 24) == on_one_thread);
 }
 
+TEST_F(GgufWriter, AWeightThatWouldNotBeFiniteIsNamedAndLeavesNoFile) {
+  const auto save = [&](const std::string& name, const std::vector<uint64_t>& shape, float last, WeightType type) {
+    std::vector<float> weights(shape.size() == 1 ? 64 : 3 * 64, 1);
+    weights.back() = last;
+    const auto files = ModelFiles::Open(source.Write(name, BuildTinyModel().SetFloats(name, shape, weights).Bytes()));
+    Checkpoint checkpoint = files->ReadCheckpoint();
+    checkpoint.tensors.at(name).type = type;
+    Save(*files, checkpoint);
+  };
+  for (const WeightType type : {WeightType::kF32, WeightType::kF16, WeightType::kQ8_0, WeightType::kQ4_0}) {
+    for (const float weight : {NAN, -INFINITY, type == WeightType::kF32 ? INFINITY : 1e30F}) {
+      EXPECT_ERROR(save("output.weight", {3, 64}, weight, type), kBadModel, "Row 2 of tensor \"output.weight\"");
+    }
+  }
+  EXPECT_ERROR(save("output_norm.weight", {64}, NAN, WeightType::kF32), kBadModel, "output_norm.weight");
+  EXPECT_TRUE(ListFolder(target.path()).empty());
+}
+
 TEST_F(GgufWriter, NeitherACancellationNorAWrongPathHarmsAFile) {
   const std::string input = WriteTinyModel(source);
   const auto files = ModelFiles::Open(input);
