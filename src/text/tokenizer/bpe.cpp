@@ -17,6 +17,11 @@ uint32_t RankOfScore(float score) {
   return bits >> 31 != 0 ? bits : 0x7fffffff - bits;
 }
 
+[[noreturn]] void FailOnMerge(uint32_t rank, std::string_view left, std::string_view right, std::string_view missing) {
+  Fail(ErrorCode::kBadModel, "The tokenizer's merge ", rank, " joins ", Quoted(left), " and ", Quoted(right),
+       ", but the vocabulary lacks ", Quoted(missing), ". Download the model again.");
+}
+
 }  // namespace
 
 Bpe::Bpe(Vocabulary vocabulary, const BpeOptions& options)
@@ -51,32 +56,39 @@ int32_t Bpe::FindMerged(std::string_view left, std::string_view right) const {
 
 void Bpe::AddMerge(std::string_view left, std::string_view right) {
   const auto rank = static_cast<uint32_t>(merges_.size());
-  const int32_t left_id = vocabulary_.Find(left);
   const int32_t merged = FindMerged(left, right);
-  if (left_id == kNoToken || merged == kNoToken || vocabulary_.Find(right) == kNoToken) {
-    const std::string missing = merged == kNoToken ? Concat(left, right) : Concat(left_id == kNoToken ? left : right);
-    Fail(ErrorCode::kBadModel, "The tokenizer's merge ", rank, " joins ", Quoted(left), " and ", Quoted(right),
-         ", but the vocabulary lacks ", Quoted(missing), ". Download the model again.");
-  }
+  if (merged == kNoToken) FailOnMerge(rank, left, right, Concat(left, right));
   last_merged_ = merged;
   // Of a repeated merge the last stands, as in `tokenizers`.
   for (uint32_t* link = &first_merge_[merged]; *link != kNoRank; link = &merges_[*link].next) {
-    if (merges_[*link].left == left_id) {
+    if (merges_[*link].left_bytes == left.size()) {
       *link = merges_[*link].next;
       break;
     }
   }
-  merges_.push_back({left_id, first_merge_[merged]});
+  merges_.push_back({static_cast<uint32_t>(left.size()), first_merge_[merged]});
   first_merge_[merged] = rank;
 }
 
 void Bpe::AddMerge(std::string_view both) {
-  const size_t space = std::find(both.begin(), both.end(), ' ') - both.begin();
-  if (space == both.size()) {
+  const size_t space = both.find(' ');
+  if (space == std::string_view::npos) {
     Fail(ErrorCode::kBadModel, "The tokenizer's merge ", merges_.size(), " is ", Quoted(both),
          ", which is not two tokens with a space between them. Download the model again.");
   }
   AddMerge(both.substr(0, space), both.substr(space + 1));
+}
+
+void Bpe::CheckMergeParts() const {
+  for (int32_t id = 0; id < vocabulary_.size(); ++id) {
+    for (uint32_t rank = first_merge_[id]; rank != kNoRank; rank = merges_[rank].next) {
+      const std::string_view left = vocabulary_.spelling(id).substr(0, merges_[rank].left_bytes);
+      const std::string_view right = vocabulary_.spelling(id).substr(left.size());
+      for (const std::string_view part : {left, right}) {
+        if (vocabulary_.Find(part) == kNoToken) FailOnMerge(rank, left, right, part);
+      }
+    }
+  }
 }
 
 void Bpe::SetScores(std::vector<float> scores) {
@@ -92,8 +104,8 @@ std::vector<std::pair<std::string_view, std::string_view>> Bpe::Merges() const {
   std::vector<std::pair<std::string_view, std::string_view>> merges(merges_.size());
   for (int32_t id = 0; id < vocabulary_.size(); ++id) {
     for (uint32_t rank = first_merge_[id]; rank != kNoRank; rank = merges_[rank].next) {
-      const std::string_view left = vocabulary_.spelling(merges_[rank].left);
-      merges[rank] = {left, vocabulary_.spelling(id).substr(left.size())};
+      const std::string_view both = vocabulary_.spelling(id);
+      merges[rank] = {both.substr(0, merges_[rank].left_bytes), both.substr(merges_[rank].left_bytes)};
     }
   }
   std::erase_if(merges, [](const auto& merge) { return merge.first.empty(); });
@@ -114,8 +126,9 @@ uint32_t Bpe::Rank(int32_t left, int32_t right, int32_t merged) const {
     };
     return is_text(left) && is_text(right) && is_text(merged) ? RankOfScore(scores_[merged]) : kNoRank;
   }
+  const size_t left_bytes = vocabulary_.spelling(left).size();
   uint32_t rank = first_merge_[merged];
-  while (rank != kNoRank && merges_[rank].left != left) rank = merges_[rank].next;
+  while (rank != kNoRank && merges_[rank].left_bytes != left_bytes) rank = merges_[rank].next;
   return rank;
 }
 

@@ -34,6 +34,10 @@ class Bpe {
   void AddMerge(std::string_view both);  // "left right"
   void SetScores(std::vector<float> scores);
 
+  // Throws if the vocabulary lacks a part of a merge, as `tokenizers` does. Such a merge never applies, and GGUF's
+  // readers allow it.
+  void CheckMergeParts() const;
+
   const Vocabulary& vocabulary() const { return vocabulary_; }
   const BpeOptions& options() const { return options_; }
   const std::vector<float>& scores() const { return scores_; }  // empty if ranks come from merges
@@ -72,9 +76,9 @@ class Bpe {
 
  private:
   // The merges that give one token are chained. A pair is ranked by looking up its joined spelling and walking that
-  // token's chain, so loading needs no table of pairs.
+  // token's chain, so loading needs no table of pairs, nor the ids of a merge's parts.
   struct Link {
-    int32_t left;
+    uint32_t left_bytes;
     uint32_t next;
   };
 

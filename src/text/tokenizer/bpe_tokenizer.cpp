@@ -9,32 +9,32 @@
 namespace lodger::tokenizer {
 namespace {
 
+// These write no more bytes than the spelling has, and give the end of what they wrote.
+char* WriteSpelling(std::string_view spelling, char* out) { return std::copy(spelling.begin(), spelling.end(), out); }
+
 // A spelling with a character outside the byte alphabet stands for itself.
-void AppendBytesOf(std::string_view spelling, std::string& out) {
-  const size_t start = out.size();
+char* WriteBytesOf(std::string_view spelling, char* const start) {
+  char* out = start;
   for (size_t at = 0; at < spelling.size(); ++at) {
     size_t letter = static_cast<uint8_t>(spelling[at]);
     if (letter >= 0x80) {
       const bool two_bytes = letter >= 0xc2 && letter < 0xe0 && at + 1 < spelling.size();
       letter = two_bytes ? (letter & 0x1f) << 6 | (spelling[++at] & 0x3f) : kByteOfLetter.size();
     }
-    if (letter >= kByteOfLetter.size() || kByteOfLetter[letter] < 0) {
-      out.resize(start);
-      out += spelling;
-      return;
-    }
-    out += static_cast<char>(kByteOfLetter[letter]);
+    if (letter >= kByteOfLetter.size() || kByteOfLetter[letter] < 0) return WriteSpelling(spelling, start);
+    *out++ = static_cast<char>(kByteOfLetter[letter]);
   }
+  return out;
 }
 
-void AppendWithSpaces(std::string_view spelling, std::string_view space_mark, std::string& out) {
-  while (!space_mark.empty()) {
-    const size_t at = spelling.find(space_mark);
-    if (at == std::string_view::npos) break;
-    out.append(spelling.substr(0, at)).push_back(' ');
-    spelling.remove_prefix(at + space_mark.size());
+char* WriteWithSpaces(std::string_view spelling, std::string_view space_mark, char* out) {
+  if (space_mark.empty()) return WriteSpelling(spelling, out);
+  while (!spelling.empty()) {
+    const bool is_mark = spelling.front() == space_mark.front() && spelling.starts_with(space_mark);
+    *out++ = is_mark ? ' ' : spelling.front();
+    spelling.remove_prefix(is_mark ? space_mark.size() : 1);
   }
-  out += spelling;
+  return out;
 }
 
 // Appends the ids of the added tokens in `text`, and calls `between` with each stretch that they leave.
@@ -82,10 +82,13 @@ BpeTokenizer::BpeTokenizer(Pipeline pipeline, std::vector<AddedToken> added, Bpe
 void BpeTokenizer::DecodePieces(std::span<const AddedToken> normalized) {
   const Vocabulary& vocabulary = bpe_.vocabulary();
   const Decoding& decoding = pipeline_.decoding;
-  pieces_.reserve(vocabulary.bytes());
-  piece_starts_.reserve(static_cast<size_t>(size()) + 1);
-  piece_starts_.push_back(0);
-  for (int32_t id = 0; id < size(); ++id) {
+  size_t room = vocabulary.bytes();
+  for (const AddedToken& token : normalized) room += token.content.size();
+  if (room > Vocabulary::kMaxBytes) Fail(ErrorCode::kLimit, "The normalised vocabulary is too large.");
+  pieces_.resize(room);
+  piece_starts_.resize(static_cast<size_t>(size()) + 1);
+  char* out = pieces_.data();
+  for (int32_t id = 0; id < vocabulary.size(); ++id) {
     std::string_view spelling = vocabulary.spelling(id);
     const TokenKind kind = vocabulary.kind(id);
     if (!normalized.empty() && normalized.front().id == id) {
@@ -93,16 +96,15 @@ void BpeTokenizer::DecodePieces(std::span<const AddedToken> normalized) {
       normalized = normalized.subspan(1);
     }
     if (vocabulary.is_control(id)) {
-      pieces_ += spelling;
+      out = WriteSpelling(spelling, out);
     } else if (decoding.byte_tokens && ByteOfSpelling(spelling) >= 0) {
-      pieces_ += static_cast<char>(ByteOfSpelling(spelling));
+      *out++ = static_cast<char>(ByteOfSpelling(spelling));
     } else if (decoding.byte_alphabet && kind == TokenKind::kNormal) {
-      AppendBytesOf(spelling, pieces_);
+      out = WriteBytesOf(spelling, out);
     } else if (kind != TokenKind::kUnused) {
-      AppendWithSpaces(spelling, decoding.space_mark, pieces_);
+      out = WriteWithSpaces(spelling, decoding.space_mark, out);
     }
-    if (pieces_.size() > Vocabulary::kMaxBytes) Fail(ErrorCode::kLimit, "The normalised vocabulary is too large.");
-    piece_starts_.push_back(static_cast<uint32_t>(pieces_.size()));
+    piece_starts_[id + 1] = static_cast<uint32_t>(out - pieces_.data());
   }
 }
 

@@ -9,7 +9,7 @@ namespace tokenizer {
 namespace {
 
 // A converter keeps one id of generation_config.json's list, and often not the one that ends a turn of a chat.
-constexpr std::string_view kTurnEnds[] = {"<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<end_of_turn>"};
+constexpr std::string_view kTurnEnds[] = {"<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|im_end|>", "<end_of_turn>"};
 
 std::string Key(std::string_view name) { return Concat("tokenizer.ggml.", name); }
 
@@ -80,6 +80,9 @@ NamedPipeline ReadNamedPipeline(const Metadata& metadata, std::string_view model
          ", which Lodger does not support.");
   }
   if (model == "llama") {
+    if (const auto scheme = metadata.String(kPrependSchemeKey)) {
+      return {.pipeline = MetaspacePipeline(*scheme), .add_bos = true};
+    }
     return {.pipeline = SentencePiecePipeline(metadata.Bool(Key("add_space_prefix")).value_or(true)), .add_bos = true};
   }
   if (model != "gpt2") {

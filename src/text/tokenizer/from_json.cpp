@@ -114,6 +114,7 @@ void ReadMerges(const Json::Array& merges, Bpe& bpe) {
     if (pair.size() != 2) Fail(ErrorCode::kInvalidArgument, "The merge ", Quoted(merge.Dump()), " is not a pair.");
     bpe.AddMerge(pair[0].AsString("A merge's part"), pair[1].AsString("A merge's part"));
   }
+  bpe.CheckMergeParts();
 }
 
 // The token that the post-processor puts before a text.

@@ -135,4 +135,20 @@ Pipeline SentencePiecePipeline(bool add_space_prefix) {
   return pipeline;
 }
 
+Pipeline MetaspacePipeline(std::string_view prepend_scheme) {
+  using Kind = PreTokenizer::Kind;
+  const std::string mark(kSpaceMark);
+  Pipeline pipeline{.pre_tokenizers = {{.kind = Kind::kMarkSpaces, .content = mark}},
+                    .decoding = {.byte_tokens = true, .space_mark = mark}};
+  if (prepend_scheme == "never") return pipeline;
+  if (prepend_scheme != "first" && prepend_scheme != "always") {
+    Fail(ErrorCode::kUnsupported, kPrependSchemeKey, " is ", Quoted(prepend_scheme),
+         ", which Lodger does not know. Convert the model again.");
+  }
+  pipeline.pre_tokenizers.push_back(
+      {.kind = prepend_scheme == "first" ? Kind::kPrefixAtStart : Kind::kPrefixEach, .content = mark});
+  pipeline.decoding.strips_leading_space = true;
+  return pipeline;
+}
+
 }  // namespace lodger::tokenizer

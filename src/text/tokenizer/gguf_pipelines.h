@@ -24,4 +24,12 @@ NamedPipeline ByteLevelPipeline(std::string_view name);
 // The pipeline of tokenizer.ggml.model "llama".
 Pipeline SentencePiecePipeline(bool add_space_prefix);
 
+// GGUF's add_space_prefix puts a space before every stretch of text between added tokens. Mistral's Metaspace puts one
+// only where none is, and only before the first stretch. This key of Lodger's own keeps its prepend_scheme.
+inline constexpr std::string_view kPrependSchemeKey = "tokenizer.lodger.prepend_scheme";
+inline constexpr std::string_view kPrependSchemes[] = {"first", "always", "never"};
+
+// A Metaspace that does not split. Throws kUnsupported for a scheme that is not in that list.
+Pipeline MetaspacePipeline(std::string_view prepend_scheme);
+
 }  // namespace lodger::tokenizer

@@ -65,7 +65,12 @@ Json::Array ByteLevelMerges(const Bpe& bpe) {
   return merges;
 }
 
-bool AddsSpacePrefix(Pipeline pipeline) {
+struct SpacePrefix {
+  bool added = false;
+  std::string_view scheme;  // empty if `added` says it all
+};
+
+SpacePrefix SpacePrefixOf(Pipeline pipeline) {
   // Gemma splits on spaces after it has replaced them all.
   if (!pipeline.normalizers.empty()) {
     std::erase_if(pipeline.pre_tokenizers, [](const PreTokenizer& step) {
@@ -74,13 +79,15 @@ bool AddsSpacePrefix(Pipeline pipeline) {
   }
   for (const bool prefix : {true, false}) {
     if (pipeline.pre_tokenizers.empty() && pipeline.normalizers == SentencePiecePipeline(prefix).normalizers) {
-      return prefix;
+      return {.added = prefix};
     }
   }
-  const std::vector<PreTokenizer> marks_only = {
-      {.kind = PreTokenizer::Kind::kMarkSpaces, .content = Concat(kSpaceMark)}};
-  if (pipeline.normalizers.empty() && pipeline.pre_tokenizers == marks_only) return false;
-  Refuse("GGUF's \"llama\" kind replaces spaces and puts one before every stretch of text or none, and does no more");
+  for (const std::string_view scheme : kPrependSchemes) {
+    if (pipeline.normalizers.empty() && pipeline.pre_tokenizers == MetaspacePipeline(scheme).pre_tokenizers) {
+      return scheme == "never" ? SpacePrefix{} : SpacePrefix{.added = true, .scheme = scheme};
+    }
+  }
+  Refuse("GGUF's \"llama\" kind replaces spaces and may put one before the text, and does no more");
 }
 
 // Wherever a token arises, it does so by the merge that ends the encoding of its own spelling. That merge's rank
@@ -136,7 +143,9 @@ Json BpeTokenizer::ToGgufMetadata() const {
   };
   set("model", byte_level ? "gpt2" : "llama");
   set("pre", byte_level ? ByteLevelName(pipeline_, bpe_) : "default");
-  set("add_space_prefix", !byte_level && AddsSpacePrefix(pipeline_));
+  const SpacePrefix prefix = byte_level ? SpacePrefix{} : SpacePrefixOf(pipeline_);
+  set("add_space_prefix", prefix.added);
+  if (!prefix.scheme.empty()) keys.emplace_back(kPrependSchemeKey, prefix.scheme);
   Json::Array tokens;
   Json::Array types;
   for (int32_t id = 0; id < size(); ++id) {

@@ -1,5 +1,7 @@
 #include "text/tokenizer/vocabulary.h"
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 
@@ -57,13 +59,23 @@ Vocabulary::Vocabulary(std::span<const std::string_view> spellings) {
   starts_.reserve(spellings.size() + 1);
   kinds_.reserve(spellings.size());
   slots_.resize(std::bit_ceil(2 * spellings.size() + 1));
-  for (const std::string_view spelling : spellings) {
-    const int32_t id = Append(spelling);
-    if (spelling.empty()) continue;
-    const uint64_t hash = Hash(spelling);
-    uint32_t& slot = slots_[Probe(spelling, hash)];
-    has_duplicates_ = has_duplicates_ || slot != 0;
-    if (slot == 0) slot = static_cast<uint32_t>(id + 1) << 8 | Tag(hash);
+  // A batch's slots are on their way into the cache while its spellings are copied.
+  std::array<uint64_t, 32> hashes{};
+  while (!spellings.empty()) {
+    const auto batch = spellings.first(std::min(hashes.size(), spellings.size()));
+    spellings = spellings.subspan(batch.size());
+    const auto first_id = static_cast<uint32_t>(size());
+    for (size_t i = 0; i < batch.size(); ++i) {
+      hashes[i] = Hash(batch[i]);
+      __builtin_prefetch(&slots_[hashes[i] & (slots_.size() - 1)]);
+      Append(batch[i]);
+    }
+    for (uint32_t i = 0; i < batch.size(); ++i) {
+      if (batch[i].empty()) continue;
+      uint32_t& slot = slots_[Probe(batch[i], hashes[i])];
+      has_duplicates_ = has_duplicates_ || slot != 0;
+      if (slot == 0) slot = (first_id + i + 1) << 8 | Tag(hashes[i]);
+    }
   }
 }
 

@@ -324,8 +324,13 @@ TEST(Tokenizer, WritesGgufMetadataThatGivesTheSameIds) {
   EXPECT_EQ(*FromJson()->ToGgufMetadata().Find("tokenizer.ggml.pre"), Json("gpt-2"));
   EXPECT_EQ(*Load(ByteLevelGguf("llama3"))->ToGgufMetadata().Find("tokenizer.ggml.pre"), Json("llama-bpe"));
   std::mt19937 random(2);
-  for (const auto& original :
-       {FromJson(), FromJson(R"({"normalizer": {"type": "NFC"}})"), SentencePiece(kSentencePieceMerges)}) {
+  const auto metaspace = [](std::string_view scheme) {
+    return SentencePiece(kSentencePieceMerges, Concat(R"({"normalizer": null, "pre_tokenizer": {"type": "Metaspace",
+        "replacement": "▁", "split": false, "prepend_scheme": ")",
+                                                      scheme, "\"}}"));
+  };
+  for (const auto& original : {FromJson(), FromJson(R"({"normalizer": {"type": "NFC"}})"),
+                               SentencePiece(kSentencePieceMerges), metaspace("first"), metaspace("always")}) {
     const auto copy = ThroughGguf(*original);
     for (int round = 0; round < 500; ++round) {
       const std::string text = RandomText(random, {"a", "b", " ", "<>>", "e\u0301", "7"});
@@ -342,8 +347,8 @@ TEST(Tokenizer, RefusesToWriteWhatGgufCannotSay) {
   EXPECT_ERROR(FromJson(R"({"added_tokens": [{"id": 256, "content": "ab", "rstrip": true}]})")->ToGgufMetadata(),
                kUnsupported, "rstrip");
   EXPECT_ERROR(SentencePiece(R"(["▁ a"])")->ToGgufMetadata(), kUnsupported, "the token \"ab\"");
-  EXPECT_ERROR(SentencePiece(kSentencePieceMerges, R"({"added_tokens": [], "pre_tokenizer": {"type": "Metaspace",
-      "replacement": "▁", "prepend_scheme": "first", "split": false}})")
+  EXPECT_ERROR(SentencePiece(kSentencePieceMerges, R"({"normalizer": null, "pre_tokenizer": {"type": "Metaspace",
+      "replacement": "▁", "prepend_scheme": "first", "split": true}})")
                    ->ToGgufMetadata(),
                kUnsupported, "spaces");
 }
