@@ -42,7 +42,9 @@ Json::Json(std::string_view value) : value_(std::string(value)) {}
 Json::Json(std::string value) : value_(std::move(value)) {}
 Json::Json(Array value) : value_(std::move(value)) {}
 Json::Json(Object value) : value_(std::move(value)) {}
-Json::Json(const Json& other) = default;
+// If the variant's own copy constructor runs out of memory, GCC 12's library destroys a value that was never made.
+Json::Json(const Json& other)
+    : value_(std::visit([](const auto& value) { return decltype(value_)(value); }, other.value_)) {}
 Json::Json(Json&& other) noexcept = default;
 Json& Json::operator=(const Json& other) = default;
 Json& Json::operator=(Json&& other) noexcept = default;
