@@ -1,0 +1,43 @@
+add_executable(
+  lodger_cli
+  cli/chat.cpp
+  cli/command_line.cpp
+  cli/hub_commands.cpp
+  cli/input.cpp
+  cli/keys.cpp
+  cli/library.cpp
+  cli/line_editor.cpp
+  cli/line_view.cpp
+  cli/locate.cpp
+  cli/main.cpp
+  cli/model_commands.cpp
+  cli/perplexity.cpp
+  cli/reply.cpp
+  cli/run.cpp
+  cli/text_commands.cpp
+  common/json.cpp
+  common/output.cpp
+  common/text.cpp
+  hub/cache.cpp
+  hub/download.cpp
+  hub/hash.cpp
+  hub/hub.cpp
+  hub/remote.cpp
+  hub/repository.cpp
+  hub/settings.cpp
+  os/files.cpp
+  os/http_curl.cpp
+  os/process.cpp
+  os/terminal.cpp)
+set_target_properties(lodger_cli PROPERTIES OUTPUT_NAME lodger)
+target_include_directories(lodger_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(lodger_cli PRIVATE lodger CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads
+                                         ${CMAKE_DL_LIBS})
+
+# Only two files have loops that a user waits for. The others are built for compile time, and CLI11, which runs once for
+# well under a millisecond, would take longer to optimise than all of them.
+if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
+  target_compile_options(lodger_cli PRIVATE -O1)
+  set_source_files_properties(cli/perplexity.cpp hub/hash.cpp PROPERTIES COMPILE_OPTIONS -O2)
+  set_source_files_properties(cli/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
+endif()

@@ -1,0 +1,312 @@
+// The only file that sees CLI11, which is slow to compile.
+#include <CLI/CLI.hpp>
+#include <cmath>
+#include <cstdlib>
+#include <functional>
+
+#include "cli/commands.h"
+#include "common/failure.h"
+#include "common/output.h"
+#include "common/text.h"
+#include "lodger/lodger.h"
+
+namespace lodger::app {
+namespace {
+
+constexpr const char* kModelHelp = "A GGUF file, a Hugging Face folder, or a hub name: owner/repo[:QUANT]";
+constexpr const char* kLoading = "Loading";
+constexpr const char* kGenerating = "Generating";
+
+using Values = std::vector<std::string>;
+
+// JSON text. People also type ".5" and "+1".
+std::string NumberOf(const std::string& flag, const std::string& text) {
+  if (const auto integer = ParseInteger(text.starts_with('+') ? text.substr(1) : text)) return std::to_string(*integer);
+  char* end = nullptr;
+  const double number = std::strtod(text.c_str(), &end);
+  if (text.empty() || *end != '\0' || !std::isfinite(number)) {
+    throw UsageError(flag + " needs a number, not \"" + OneLine(text) + "\".");
+  }
+  return JsonNumber(number);
+}
+
+// JSON would carry broken text as U+FFFD, which is not what was asked for.
+const std::string& CheckedText(const std::string& name, const std::string& text) {
+  try {
+    RequireUtf8(text, name);
+  } catch (const Failure& failure) {
+    throw UsageError(failure.what());
+  }
+  return text;
+}
+
+// Each value is ID=BIAS, ID:BIAS or llama.cpp's ID+BIAS, several of them with commas, or OpenAI's JSON object.
+std::string LogitBiasOf(const Values& values) {
+  JsonObject biases;
+  Values seen;
+  for (std::string value : values) {
+    std::erase_if(value, [](char c) { return c == '{' || c == '}' || c == '"' || c == ' '; });
+    for (const std::string& pair : Split(value, ',')) {
+      const size_t at = pair.find_first_of("=:+-", 1);
+      if (at == std::string::npos) {
+        throw UsageError("--logit-bias needs ID=BIAS, such as 2=-100, not \"" + OneLine(pair) + "\".");
+      }
+      const std::string id = pair.substr(0, at);
+      if (std::find(seen.begin(), seen.end(), id) != seen.end()) {
+        throw UsageError("--logit-bias names token " + OneLine(id) + " twice.");
+      }
+      seen.push_back(id);
+      biases.Add(id, NumberOf("--logit-bias", pair.substr(pair[at] == '-' ? at : at + 1)));
+    }
+  }
+  return biases.Dump();
+}
+
+// Declares the arguments of one command. Values are taken as they were typed: CLI11's conversions give "{}" and
+// "[a,b]" meanings of their own.
+class Syntax {
+ public:
+  Syntax(CLI::App* app, Arguments& arguments) : app_(app), arguments_(arguments) {}
+
+  CLI::Option* Many(const std::string& name, const char* type, const char* help,
+                    const std::function<void(const Values&)>& take) {
+    const CLI::callback_t callback = [take](const CLI::results_t& values) {
+      take(values);
+      return true;
+    };
+    return app_->add_option(name, callback, help)->type_name(type)->take_all();
+  }
+
+  CLI::Option* One(const std::string& name, const char* type, const char* help,
+                   const std::function<void(const std::string&)>& take) {
+    return Many(name, type, help, [name, take](const Values& values) {
+      if (values.size() > 1) throw UsageError(name + " was given more than once.");
+      take(values.at(0));
+    });
+  }
+
+  // An empty path is usually a shell variable that was not set.
+  template <class Target>
+  CLI::Option* Name(const std::string& name, const char* type, const char* help, Target& target) {
+    return One(name, type, help, [name, &target](const std::string& value) {
+      if (value.empty()) throw UsageError(name + " is empty.");
+      target = value;
+    });
+  }
+
+  CLI::Option* Text(const std::string& name, const char* type, const char* help, std::optional<std::string>& target) {
+    return One(name, type, help, [name, &target](const std::string& value) { target = CheckedText(name, value); });
+  }
+
+  // These three pass "--top-k" on to the library as "top_k".
+  CLI::Option* Number(const std::string& flag, const char* type, const char* help, JsonObject& options) {
+    return One(flag, type, help,
+               [flag, &options](const std::string& value) { options.Add(KeyOf(flag), NumberOf(flag, value)); });
+  }
+
+  CLI::Option* String(const std::string& flag, const char* type, const char* help, JsonObject& options) {
+    return One(flag, type, help, [flag, &options](const std::string& value) {
+      options.Add(KeyOf(flag), JsonString(CheckedText(flag, value)));
+    });
+  }
+
+  CLI::Option* Flag(const std::string& flag, const char* help, JsonObject& options) {
+    return app_->add_flag_callback(flag, [flag, &options] { options.Add(KeyOf(flag), "true"); }, help);
+  }
+
+  CLI::Option* Flag(const std::string& flag, const char* help, bool& target) {
+    return app_->add_flag_callback(flag, [&target] { target = true; }, help);
+  }
+
+  void Model() { Name("MODEL", "", kModelHelp, arguments_.model)->required(); }
+  void JsonFlag() { Flag("--json", "Print one JSON object", arguments_.json); }
+
+  void Threads() {
+    Number("--threads", "N", "Threads to use (default: one for each core)", arguments_.machine)->group(kLoading);
+  }
+
+  // The loading options that shape the plan.
+  void Planning(const char* context_help = "Tokens of context (default: the trained length, at most 8,192)") {
+    String("--device", "NAME", "auto, cpu or reference", arguments_.machine)->group(kLoading);
+    Threads();
+    One("--context", "N", context_help, [&context = arguments_.context](const std::string& value) {
+      context = NumberOf("--context", value);
+    })->group(kLoading);
+    Name("--quant", "Q", "Pick this file of a GGUF repository, or quantise while loading", arguments_.quant)
+        ->group(kLoading);
+    Name("--kv", "TYPE", "How the context is stored: f16 or q8_0", arguments_.kv)->group(kLoading);
+  }
+
+  void Caching() {
+    CLI::Option* folder = String("--cache-dir", "DIR", "Where to keep packed weights", arguments_.machine);
+    Flag("--no-cache", "Keep no packed weights", arguments_.machine)
+        ->excludes(folder->group(kLoading))
+        ->group(kLoading);
+  }
+
+ private:
+  static std::string KeyOf(const std::string& flag) { return Join(Split(flag.substr(2), '-'), "_"); }
+
+  CLI::App* app_;
+  Arguments& arguments_;
+};
+
+void DeclareRun(Syntax& syntax, Arguments& a) {
+  syntax.Model();
+  syntax.Text("PROMPT", "", "Answer this and exit; piped input is added after it", a.prompt);
+  syntax.JsonFlag();
+  syntax.Planning();
+  syntax.Caching();
+  const auto take_stops = [&a](Values stops) {
+    for (std::string& stop : stops) stop = JsonString(CheckedText("--stop", stop));
+    a.request.Add("stop", JsonArray(stops));
+  };
+  const auto take_logprobs = [&a](const std::string& count) {
+    a.logprobs = true;
+    a.request.Add("logprobs", "true").Add("top_logprobs", NumberOf("--logprobs", count));
+  };
+  for (CLI::Option* option : {
+           syntax.Text("--system", "TEXT", "The system message", a.system),
+           syntax.Flag("--raw", "Continue the text as it is, with no chat template", a.raw),
+           syntax.Number("--max-tokens", "N", "End a reply after this many tokens", a.request),
+           syntax.Number("--temperature", "X", "0 always takes the likeliest token", a.request),
+           syntax.Number("--top-k", "N", "Choose among the N likeliest tokens", a.request),
+           syntax.Number("--top-p", "X", "Choose among the likeliest tokens that add up to X", a.request),
+           syntax.Number("--min-p", "X", "Drop tokens under X times the best one's probability", a.request),
+           syntax.Number("--repeat-penalty", "X", "Above 1 discourages tokens already seen", a.request),
+           syntax.Number("--presence-penalty", "X", "Subtracted from tokens already in the reply", a.request),
+           syntax.Number("--frequency-penalty", "X", "Subtracted for each time a token is in the reply", a.request),
+           syntax.Many("--logit-bias", "ID=BIAS", "Added to a token's logit; may be repeated",
+                       [&a](const Values& values) { a.request.Add("logit_bias", LogitBiasOf(values)); }),
+           syntax.Number("--seed", "N", "Makes sampling repeatable", a.request),
+           syntax.Many("--stop", "TEXT", "End the reply before this text; may be repeated", take_stops),
+           syntax.One("--logprobs", "K", "With --json: log-probabilities, and the K likeliest tokens", take_logprobs),
+       }) {
+    option->group(kGenerating);
+  }
+}
+
+void DeclarePull(Syntax& syntax, Arguments& a) {
+  syntax.Name("MODEL", "", "owner/repo[:QUANT]", a.model)->required();
+  syntax.Name("--quant", "Q", "Pick this file of a GGUF repository", a.quant);
+  syntax.JsonFlag();
+}
+
+void DeclareList(Syntax& syntax, Arguments& /*arguments*/) { syntax.JsonFlag(); }
+
+void DeclareRemove(Syntax& syntax, Arguments& a) {
+  syntax.Many("MODEL", "", "owner/repo, or owner/repo:QUANT for one file", [&a](const Values& all) { a.names = all; })
+      ->expected(1, -1)
+      ->allow_extra_args()
+      ->required();
+  syntax.JsonFlag();
+}
+
+void DeclareTokenize(Syntax& syntax, Arguments& a) {
+  syntax.Model();
+  syntax.Flag("--special", "Read the spellings of control tokens as those tokens", a.special);
+  syntax.JsonFlag();
+}
+
+// With --file, the first positional argument is the request. TemplateCommand sorts that out.
+void DeclareTemplate(Syntax& syntax, Arguments& a) {
+  syntax.Name("MODEL", "", kModelHelp, a.model);
+  syntax.Name("REQUEST", "", "A JSON file with OpenAI's chat body; - for standard input", a.file);
+  syntax.Name("--file", "T.jinja", "Use this template instead of a model's", a.template_file);
+  syntax.JsonFlag();
+}
+
+void DeclareInspect(Syntax& syntax, Arguments& a) {
+  syntax.Model();
+  syntax.Flag("--plan", "Print the compiled steps", a.plan);
+  syntax.JsonFlag();
+  syntax.Planning();
+}
+
+void DeclareQuantize(Syntax& syntax, Arguments& a) {
+  syntax.Model();
+  syntax.Name("OUT", "", "The GGUF file to write", a.file)->required();
+  syntax.Name("--quant", "Q", "Q8_0, Q6_K, Q5_K_M, Q4_K_M or Q4_0", a.quant)->required();
+  syntax.JsonFlag();
+  syntax.Threads();
+}
+
+void DeclarePerplexity(Syntax& syntax, Arguments& a) {
+  syntax.Model();
+  syntax.Name("FILE", "", "A text file; - for standard input", a.file)->required();
+  syntax.Name("--against", "MODEL", "Add the KL divergence from this model", a.against);
+  syntax.JsonFlag();
+  syntax.Planning("Tokens in a window (default: 512)");
+  syntax.Caching();
+}
+
+void DeclareBench(Syntax& syntax, Arguments& a) {
+  syntax.Model();
+  syntax.Number("--prompt", "N", "Tokens of prompt; 0 skips it (default: 512)", a.request);
+  syntax.Number("--generate", "N", "Tokens to generate; 0 skips it (default: 128)", a.request);
+  syntax.Number("--depth", "N", "Tokens already in the context (default: 0)", a.request);
+  syntax.Number("--parallel", "N", "Sequences generated at once (default: 1)", a.request);
+  syntax.Number("--repeat", "N", "Rounds to take the median of (default: 3)", a.request);
+  syntax.Flag("--steps", "Show the time of each kind of step", a.request);
+  syntax.JsonFlag();
+  syntax.Planning();
+  syntax.Caching();
+}
+
+struct CommandEntry {
+  const char* name;
+  const char* help;
+  void (*declare)(Syntax&, Arguments&);
+  Command run;
+};
+
+constexpr std::array<CommandEntry, 10> kCommands = {{
+    {"run", "Chat, or answer a prompt once", DeclareRun, RunCommand},
+    {"pull", "Download a model, or bring it up to date", DeclarePull, PullCommand},
+    {"list", "List the downloaded models", DeclareList, ListCommand},
+    {"rm", "Remove downloaded models", DeclareRemove, RemoveCommand},
+    {"tokenize", "Print the token ids of standard input", DeclareTokenize, TokenizeCommand},
+    {"template", "Print the prompt that a chat request makes", DeclareTemplate, TemplateCommand},
+    {"inspect", "Show a model's contents and the memory it needs", DeclareInspect, InspectCommand},
+    {"quantize", "Write a quantised GGUF file", DeclareQuantize, QuantizeCommand},
+    {"perplexity", "Measure how well a model predicts a text", DeclarePerplexity, PerplexityCommand},
+    {"bench", "Measure prompt and generation speed", DeclareBench, BenchCommand},
+}};
+
+}  // namespace
+
+Command ParseCommandLine(int argc, const char* const* argv, Arguments& arguments) {
+  CLI::App app("Language models on your own machine.", "lodger");
+  app.set_version_flag("--version", std::string("lodger ") + lodger_version(), "Print the version and exit");
+  app.footer("Example: lodger run HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0");
+  app.require_subcommand(0, 1);
+  const std::string first = argc > 1 ? argv[1] : "";
+  const CommandEntry* chosen = nullptr;
+  for (const CommandEntry& entry : kCommands) {
+    Syntax syntax(app.add_subcommand(entry.name, entry.help)->group("Commands")->footer(""), arguments);
+    if (first != entry.name) continue;
+    entry.declare(syntax, arguments);
+    chosen = &entry;
+  }
+  if (chosen == nullptr && argc > 1 && !first.starts_with('-')) {
+    throw UsageError("\"" + OneLine(first) + "\" is not a command. See `lodger --help`.");
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    Print(app.help());
+    return nullptr;
+  } catch (const CLI::CallForVersion& version) {
+    Print(std::string(version.what()) + "\n");
+    return nullptr;
+  } catch (const CLI::ParseError& error) {
+    const bool stray_words = dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr && first == "run";
+    throw UsageError(std::string(error.what()) + ". " +
+                     (stray_words ? "A prompt of several words needs quotes. " : "") + "See `lodger " +
+                     (chosen != nullptr ? first + " " : "") + "--help`.");
+  }
+  if (chosen == nullptr) throw UsageError("A command is needed.\n\n" + std::string(Trimmed(app.help())));
+  return chosen->run;
+}
+
+}  // namespace lodger::app

@@ -1,0 +1,52 @@
+// The commands, and what the command line gives them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/json.h"
+
+namespace lodger::app {
+
+// Options that the library checks are held as its JSON. The command line does not judge their values.
+struct Arguments {
+  std::string model;
+  std::optional<std::string> file;  // the command's own: a request, a text or an output
+  bool json = false;
+
+  JsonObject machine;                  // loading options that suit any model: device, threads, cache
+  std::optional<std::string> context;  // JSON
+  std::optional<std::string> quant;
+  std::optional<std::string> kv;
+
+  std::optional<std::string> prompt;
+  std::optional<std::string> system;
+  bool raw = false;
+  bool logprobs = false;
+  JsonObject request;  // the options of a reply or a benchmark
+
+  bool special = false;
+  bool plan = false;
+  std::optional<std::string> template_file;
+  std::optional<std::string> against;
+  std::vector<std::string> names;
+};
+
+using Command = void (*)(const Arguments&);
+
+// Gives the command to run, or null if it has printed help or the version. Throws UsageError.
+Command ParseCommandLine(int argc, const char* const* argv, Arguments& arguments);
+
+void RunCommand(const Arguments& arguments);
+void PullCommand(const Arguments& arguments);
+void ListCommand(const Arguments& arguments);
+void RemoveCommand(const Arguments& arguments);
+void TokenizeCommand(const Arguments& arguments);
+void TemplateCommand(const Arguments& arguments);
+void InspectCommand(const Arguments& arguments);
+void BenchCommand(const Arguments& arguments);
+void QuantizeCommand(const Arguments& arguments);
+void PerplexityCommand(const Arguments& arguments);
+
+}  // namespace lodger::app

@@ -1,0 +1,60 @@
+// pull, list and rm.
+#include "cli/commands.h"
+#include "cli/locate.h"
+#include "common/failure.h"
+#include "common/output.h"
+#include "common/text.h"
+#include "hub/hub.h"
+#include "hub/settings.h"
+
+namespace lodger::app {
+namespace {
+
+hub::Name RequireName(const std::string& text) {
+  if (std::optional<hub::Name> name = hub::ParseName(text)) return *name;
+  throw UsageError("\"" + OneLine(text) + "\" is not a hub name. Write it as owner/repo or owner/repo:QUANT.");
+}
+
+}  // namespace
+
+void PullCommand(const Arguments& arguments) {
+  const hub::Name name = WithQuant(RequireName(arguments.model), arguments.quant);
+  const hub::LocalModel model = hub::Pull(name, hub::Need::kWeights, true, CheckOptionsFirst(arguments, name));
+  if (!model.is_gguf && !name.quant.empty()) {
+    Note(name.repository + " is kept as it is published; `lodger run " + name.Text() + "` quantises it while loading.");
+  }
+  if (arguments.json) return PrintJson(JsonObject().Add("path", JsonString(model.path)).Dump());
+  Print(model.path + "\n");
+}
+
+void ListCommand(const Arguments& arguments) {
+  std::vector<std::string> objects;
+  std::vector<std::vector<std::string>> rows = {{"NAME", "SIZE", "FORMAT"}};
+  for (const hub::CacheEntry& entry : hub::ListCache()) {
+    rows.push_back({OneLine(entry.name), ByteSize(entry.bytes), entry.format.empty() ? "(no weights)" : entry.format});
+    objects.push_back(JsonObject()
+                          .Add("name", JsonString(entry.name))
+                          .Add("bytes", std::to_string(entry.bytes))
+                          .Add("format", entry.format.empty() ? "null" : JsonString(entry.format))
+                          .Add("path", JsonString(entry.path))
+                          .Dump());
+  }
+  if (arguments.json) return PrintJson(JsonObject().Add("models", JsonArray(objects)).Dump());
+  if (objects.empty()) return Note("There are no models in " + hub::CacheFolder() + ". `lodger pull` downloads one.");
+  Print(Table(rows, "lr"));
+}
+
+void RemoveCommand(const Arguments& arguments) {
+  std::vector<hub::Name> names;
+  names.reserve(arguments.names.size());
+  for (const std::string& text : arguments.names) names.push_back(RequireName(text));
+  uint64_t freed = 0;
+  for (const hub::Name& name : names) {
+    const uint64_t bytes = hub::RemoveFromCache(name);
+    Note("Removed " + name.Text() + ", which frees " + ByteSize(bytes) + ".");
+    freed += bytes;
+  }
+  if (arguments.json) PrintJson(JsonObject().Add("freed_bytes", std::to_string(freed)).Dump());
+}
+
+}  // namespace lodger::app

@@ -1,0 +1,39 @@
+#include "cli/input.h"
+
+#include "common/failure.h"
+#include "common/output.h"
+#include "common/text.h"
+#include "os/files.h"
+#include "os/process.h"
+
+namespace lodger::app {
+namespace {
+
+constexpr size_t kMaxInputBytes = size_t{256} << 20;
+constexpr int kSilenceMs = 1500;
+
+}  // namespace
+
+std::string ReadStandardInput(const std::string& waiting) {
+  bool told = os::IsTerminal(os::Standard::kInput);
+  if (told) Note("Type the text, then Ctrl-D.");
+  std::string bytes;
+  do {
+    if (bytes.size() > kMaxInputBytes) {
+      throw Failure("Standard input is larger than the limit of " + Grouped(kMaxInputBytes) + " bytes.");
+    }
+    if (!told && !os::WaitForInput(kSilenceMs)) {
+      Note(waiting);
+      told = true;
+    }
+  } while (os::ReadInput(bytes));
+  return bytes;
+}
+
+std::string ReadText(const std::string& path) {
+  return CleanTextFile(path == "-" ? ReadStandardInput() : os::ReadFile(path, kMaxInputBytes), SourceName(path));
+}
+
+std::string SourceName(const std::string& path) { return path == "-" ? kStandardInput : path; }
+
+}  // namespace lodger::app

@@ -1,0 +1,123 @@
+#include "cli/locate.h"
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "cli/library.h"
+#include "common/text.h"
+#include "os/files.h"
+
+namespace lodger::app {
+namespace {
+
+size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replaced = diagonal + (c == b[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+// A sentence that names the existing path most like this one, or nothing.
+std::string Suggestion(const std::string& path) {
+  const size_t slash = path.find_last_of('/', path.find_last_not_of('/'));
+  const std::string folder = path.substr(0, slash + 1);
+  const std::string typed = Lowercase(path.substr(slash + 1));
+  std::string best;
+  size_t limit = std::min<size_t>(3, typed.size() / 3) + 1;
+  for (const std::string& name : os::ListFolder(folder.empty() ? "." : folder)) {
+    const std::string lower = Lowercase(name);
+    const size_t distance = lower == typed + ".gguf" ? 0 : EditDistance(typed, lower);
+    if (distance >= limit || folder + name == path) continue;
+    best = " Did you mean " + folder + name + "?";
+    limit = distance;
+  }
+  return best;
+}
+
+std::string Hint(const std::string& model) {
+  if (const size_t colon = model.rfind(':'); colon != std::string::npos && os::Exists(model.substr(0, colon))) {
+    return " After a path, write --quant " + model.substr(colon + 1) + ".";
+  }
+  if (model.find("://") != std::string::npos) return " Name a model on the hub as owner/repo[:QUANT], not by its URL.";
+  if (std::string suggestion = Suggestion(model); !suggestion.empty()) return suggestion;
+  return " Give a GGUF file, a model's folder, or a hub name in the form owner/repo[:QUANT].";
+}
+
+std::string LoadingOptions(const Arguments& arguments, const std::optional<std::string>& quant) {
+  JsonObject options = arguments.machine;
+  if (arguments.context) options.Add("context", *arguments.context);
+  if (arguments.kv) options.Add("kv", JsonString(*arguments.kv));
+  if (quant) options.Add("quant", JsonString(*quant));
+  return options.Dump();
+}
+
+// In a GGUF repository, QUANT has done its work by picking the file.
+std::optional<std::string> QuantToApply(const Arguments& arguments, const hub::Name& name, bool is_gguf) {
+  if (name.quant.empty()) return arguments.quant;
+  if (!is_gguf) return WithQuant(name, arguments.quant).quant;
+  return arguments.quant && Lowercase(*arguments.quant) != Lowercase(name.quant) ? arguments.quant : std::nullopt;
+}
+
+hub::LocalModel Fetch(const Arguments& arguments, const hub::Name& name, hub::Need need) {
+  try {
+    return hub::Fetch(name, need, CheckOptionsFirst(arguments, name));
+  } catch (const UsageError&) {
+    throw;
+  } catch (const Failure& failure) {
+    if (!os::IsFolder(Split(name.repository, '/')[0])) throw;
+    throw Failure(arguments.model + " does not exist as a path." + Suggestion(arguments.model) +
+                  "\nAs a hub name: " + failure.what());
+  }
+}
+
+}  // namespace
+
+std::optional<hub::Name> HubNameOf(const std::string& model) {
+  if (os::Exists(model)) return std::nullopt;
+  std::optional<hub::Name> name = hub::ParseName(model);
+  if (name && !(name->quant.empty() && Lowercase(model).ends_with(".gguf"))) return name;
+  throw Failure(model + " does not exist." + Hint(model));
+}
+
+hub::Name WithQuant(hub::Name name, const std::optional<std::string>& quant) {
+  if (!quant) return name;
+  if (!name.quant.empty() && Lowercase(name.quant) != Lowercase(*quant)) {
+    throw UsageError(name.Text() + " and --quant " + *quant + " disagree. Give only one of them.");
+  }
+  name.quant = *quant;
+  return name;
+}
+
+hub::Approval CheckOptionsFirst(const Arguments& arguments, const hub::Name& name) {
+  return [arguments, name](bool is_gguf) {
+    const std::string options = LoadingOptions(arguments, QuantToApply(arguments, name, is_gguf));
+    try {
+      WithFlags([&] { const Model model("/no/such/model", options); });
+    } catch (const Error& error) {
+      if (error.code() != LODGER_ERROR_NOT_FOUND) throw;  // options are checked before the path
+    }
+  };
+}
+
+Model OpenModel(const Arguments& arguments, hub::Need need) {
+  std::string path = arguments.model;
+  std::optional<std::string> quant = arguments.quant;
+  if (std::optional<hub::Name> name = HubNameOf(arguments.model)) {
+    // When quantising, --quant is what to write and not what to download.
+    if (need != hub::Need::kUnquantised) name = WithQuant(*name, arguments.quant);
+    const hub::LocalModel local = Fetch(arguments, *name, need);
+    path = local.path;
+    quant = QuantToApply(arguments, *name, local.is_gguf);
+  }
+  return WithFlags([&] { return Model(path, LoadingOptions(arguments, quant)); });
+}
+
+}  // namespace lodger::app

@@ -1,0 +1,25 @@
+// From what the user calls a model to an open one.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/commands.h"
+#include "hub/hub.h"
+#include "lodger/lodger.hpp"
+
+namespace lodger::app {
+
+// Nothing if `model` is a path that exists. Throws Failure, with a hint, if it is neither that nor a hub name.
+std::optional<hub::Name> HubNameOf(const std::string& model);
+
+// Adds --quant to a hub name, which may already have the same one.
+hub::Name WithQuant(hub::Name name, const std::optional<std::string>& quant);
+
+// Has the library check the loading options for `name`, so that a slip does not cost a download.
+hub::Approval CheckOptionsFirst(const Arguments& arguments, const hub::Name& name);
+
+// Opens `arguments.model` with the loading options, downloading what it needs.
+Model OpenModel(const Arguments& arguments, hub::Need need);
+
+}  // namespace lodger::app

@@ -1,0 +1,96 @@
+#include "cli/chat.h"
+#include "cli/commands.h"
+#include "cli/input.h"
+#include "cli/library.h"
+#include "cli/locate.h"
+#include "cli/reply.h"
+#include "common/output.h"
+#include "common/text.h"
+#include "os/process.h"
+
+namespace lodger::app {
+namespace {
+
+// A slow producer and an inherited pipe that will never close look alike. Giving up on the first would drop its input,
+// so this waits for both, and says so.
+std::string ReadPrompt(const Arguments& arguments) {
+  std::string prompt = arguments.prompt.value_or("");
+  if (!os::IsTerminal(os::Standard::kInput)) {
+    const std::string bytes = arguments.prompt
+                                  ? ReadStandardInput(
+                                        "Waiting for standard input to end, since it is added to the prompt. To use "
+                                        "the prompt alone, add </dev/null to the command.")
+                                  : ReadStandardInput();
+    std::string piped = CleanTextFile(bytes, kStandardInput);
+    while (!arguments.raw && piped.ends_with('\n')) piped.pop_back();
+    prompt += (prompt.empty() || piped.empty() ? "" : "\n\n") + piped;
+  }
+  if (prompt.empty() && !(arguments.raw && arguments.prompt)) {
+    throw UsageError("The prompt is empty. Give a PROMPT, pipe one in, or run this in a terminal to chat.");
+  }
+  return prompt;
+}
+
+void RefuseIdleFlags(const Arguments& arguments, bool chat) {
+  if (arguments.raw && arguments.system) {
+    throw UsageError("--system needs the chat template, which --raw turns off. Leave out one of them.");
+  }
+  if (arguments.logprobs && !arguments.json) throw UsageError("--logprobs is printed only with --json. Add it.");
+  if (chat && (arguments.raw || arguments.json)) {
+    throw UsageError(std::string(arguments.raw ? "--raw" : "--json") +
+                     " is for a single answer, not a chat. Give a PROMPT, or pipe one in.");
+  }
+}
+
+// Rendering checks a whole request, and needs no model. So a slip in a flag costs neither a download nor a load.
+void CheckRequestOptions(JsonObject request) {
+  request.Add("messages", "[" + Message("user", "") + "]").Add("chat_template", R"("-")");
+  WithFlags([&] { RenderWithoutModel(request.Dump()); });
+}
+
+std::string RequestFor(const Arguments& arguments, const std::string& prompt) {
+  JsonObject request = arguments.request;
+  if (arguments.raw) return request.Add("prompt", JsonString(prompt)).Dump();
+  std::vector<std::string> messages;
+  if (arguments.system) messages.push_back(Message("system", *arguments.system));
+  messages.push_back(Message("user", prompt));
+  return request.Add("messages", JsonArray(messages)).Dump();
+}
+
+std::string ResultOf(const Reply& reply, bool logprobs) {
+  JsonObject result;
+  result.Add("text", JsonString(reply.text)).Add("tokens", JsonArray(reply.tokens));
+  for (const auto& [key, value] : reply.last_event.Members()) {
+    if (key != "text" && key != "tokens" && key != "logprobs") result.Add(key, value.Dump());
+  }
+  return result.Add("logprobs", logprobs ? JsonArray(reply.logprobs) : "null").Dump();
+}
+
+}  // namespace
+
+void RunCommand(const Arguments& arguments) {
+  const bool chat = !arguments.prompt && os::IsTerminal(os::Standard::kInput);
+  RefuseIdleFlags(arguments, chat);
+  CheckRequestOptions(arguments.request);
+  HubNameOf(arguments.model);  // a wrong path is reported before any wait for input
+  const std::string prompt = chat ? "" : ReadPrompt(arguments);
+
+  const Model model = OpenModel(arguments, hub::Need::kWeights);
+  const Json description = Load(model);
+  if (!arguments.raw && !description["has_chat_template"].Flag()) {
+    throw Failure(arguments.model + " has no chat template. Give a prompt with --raw, and the model will continue it.");
+  }
+  if (chat) return Chat(model, description, arguments);
+
+  const Reply reply =
+      ReadReply(WithFlags([&] { return model.Generate(RequestFor(arguments, prompt)); }), !arguments.json);
+  if (arguments.json) {
+    PrintJson(ResultOf(reply, arguments.logprobs));
+  } else {
+    Print("\n");
+  }
+  if (reply.context_full()) Note("The context is full, so the reply was cut. --context allows a longer one.");
+  os::ThrowIfInterrupted();
+}
+
+}  // namespace lodger::app

@@ -1,0 +1,56 @@
+// tokenize and template.
+#include "cli/commands.h"
+#include "cli/input.h"
+#include "cli/library.h"
+#include "cli/locate.h"
+#include "common/failure.h"
+#include "common/output.h"
+#include "common/text.h"
+
+namespace lodger::app {
+namespace {
+
+// The member goes into the text, at its end, so that the library reads every number just as it was written.
+std::string WithTemplate(std::string request, const std::string& source, const std::string& chat_template) {
+  const Json parsed = Json::Parse(request, source, 1);
+  if (!parsed.is_object()) throw Failure(source + R"( must be a JSON object, such as {"messages": [...]}.)");
+  for (const auto& [key, value] : parsed.Members()) {
+    if (key == "chat_template") throw UsageError(source + " has a \"chat_template\", so leave out --file.");
+  }
+  const std::string comma = parsed.Members().empty() ? "" : ",";
+  return request.insert(request.rfind('}'), comma + "\"chat_template\":" + JsonString(chat_template));
+}
+
+std::string Render(const Arguments& arguments) {
+  if (arguments.template_file && arguments.file) throw UsageError("Give a MODEL or --file, not both.");
+  if (arguments.template_file ? arguments.model.empty() : !arguments.file) {
+    throw UsageError("Write `lodger template MODEL REQUEST.json` or `lodger template --file T.jinja REQUEST.json`.");
+  }
+  const std::string path = arguments.file.value_or(arguments.model);
+  if (path == "-" && arguments.template_file == "-") throw UsageError("Only one file can be standard input.");
+  const std::string request = ReadText(path);
+  if (Trimmed(request).empty()) throw Failure(SourceName(path) + R"( is empty. Write {"messages": [...]} in it.)");
+  if (!arguments.template_file) return OpenModel(arguments, hub::Need::kText).RenderPrompt(request);
+  return RenderWithoutModel(WithTemplate(request, SourceName(path), ReadText(*arguments.template_file)));
+}
+
+}  // namespace
+
+void TokenizeCommand(const Arguments& arguments) {
+  const Model model = OpenModel(arguments, hub::Need::kText);
+  std::string ids;
+  for (const int32_t id : model.Tokenize(ReadStandardInput(), arguments.special ? LODGER_TOKENS_SPECIAL : 0)) {
+    if (!ids.empty()) ids += arguments.json ? ',' : ' ';
+    ids += std::to_string(id);
+  }
+  if (arguments.json) return PrintJson(JsonObject().Add("tokens", "[" + ids + "]").Dump());
+  Print(ids + "\n");
+}
+
+void TemplateCommand(const Arguments& arguments) {
+  const std::string prompt = Render(arguments);
+  if (arguments.json) return PrintJson(JsonObject().Add("prompt", JsonString(prompt)).Dump());
+  Print(prompt);
+}
+
+}  // namespace lodger::app
