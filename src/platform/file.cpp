@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -112,6 +113,12 @@ void MakeFolders(const std::string& path) {
 bool RemoveFile(const std::string& path) noexcept { return unlink(path.c_str()) == 0; }
 
 void Touch(const std::string& path) noexcept { utimensat(AT_FDCWD, path.c_str(), nullptr, 0); }
+
+uint64_t FreeBytes(const std::string& folder) {
+  struct statvfs disk{};
+  if (statvfs(Native(folder), &disk) != 0) FailOn("look at", folder);
+  return uint64_t{disk.f_bavail} * disk.f_frsize;
+}
 
 std::string JoinPath(std::string_view folder, std::string_view name) {
   return Concat(folder, folder.empty() || folder.ends_with('/') ? "" : "/", name);

@@ -27,6 +27,7 @@ std::vector<std::string> ListFolder(const std::string& path);  // names, sorted
 void MakeFolders(const std::string& path);
 bool RemoveFile(const std::string& path) noexcept;
 void Touch(const std::string& path) noexcept;  // sets the modification time to now, if it may
+uint64_t FreeBytes(const std::string& folder);
 
 std::string JoinPath(std::string_view folder, std::string_view name);
 std::string_view FileNameOf(std::string_view path);

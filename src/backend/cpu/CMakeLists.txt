@@ -1,0 +1,41 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(lodger_backend_cpu STATIC ${sources})
+target_link_libraries(lodger_backend_cpu PUBLIC lodger_plan PRIVATE lodger_xxhash)
+
+# Compiles one instruction set's kernels into `target`. They are optimised in every build, because unoptimised they are
+# too slow to test. The sanitizers are left to the portable set, which runs the same source.
+function(lodger_kernels target name)
+  add_library(${target}_${name} OBJECT isa/${name}.cpp)
+  target_link_libraries(${target}_${name} PRIVATE lodger_plan)
+  target_compile_options(${target}_${name} PRIVATE -O2 -g0 -fno-math-errno ${ARGN})
+  if(NOT name STREQUAL portable)
+    target_compile_options(${target}_${name} PRIVATE -fno-sanitize=all)
+  endif()
+  target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_${name}>)
+endfunction()
+
+lodger_kernels(lodger_backend_cpu portable)
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  return()
+endif()
+
+set(avx2 -mavx2 -mfma -mf16c)
+lodger_kernels(lodger_backend_cpu avx2 ${avx2})
+lodger_kernels(lodger_backend_cpu avx_vnni ${avx2})
+lodger_kernels(lodger_backend_cpu avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 raises these falsely inside its own AVX-512 header.
+  target_compile_options(lodger_backend_cpu_avx512 PRIVATE -Wno-uninitialized -Wno-maybe-uninitialized)
+endif()
+if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  target_compile_options(lodger_backend_cpu_avx_vnni PRIVATE -mavxvnni) # its assembler checks
+endif()
+
+if(LODGER_BUILD_TESTS AND NOT LODGER_SANITIZE)
+  add_library(lodger_backend_cpu_emulated STATIC)
+  target_compile_definitions(lodger_backend_cpu_emulated INTERFACE LODGER_HAS_EMULATED_KERNELS)
+  foreach(name avx_vnni avx512)
+    lodger_kernels(lodger_backend_cpu_emulated ${name} ${avx2} -DLODGER_EMULATED -O1 -Wno-psabi)
+    target_link_libraries(lodger_backend_cpu_emulated_${name} PRIVATE lodger_simde)
+  endforeach()
+endif()

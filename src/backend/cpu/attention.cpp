@@ -1,0 +1,211 @@
+#include "backend/cpu/attention.h"
+
+#include <algorithm>
+
+namespace lodger::cpu {
+namespace {
+
+constexpr int kGroupQueries = 24;   // a task reads each span from memory once for about this many
+constexpr int kTasksPerThread = 8;  // with fewer, whole heads share out unevenly, and spans become the tasks
+constexpr size_t kSharedPartialBytes = size_t{8} << 20;
+
+}  // namespace
+
+struct PagedAttention::Job {
+  const AttentionStep& step;
+  const HeadLayout& layout;
+  Rows queries;
+  Rows output;
+  std::span<const BatchRow> rows;
+  int kv_heads;
+  int sharing;  // query heads for each KV head
+
+  size_t partial_floats() const { return kPartialHeader + layout.stride; }
+  int FirstSeen(int position) const { return step.spec.window > 0 ? std::max(0, position + 1 - step.spec.window) : 0; }
+  // Where query `index` of a group lies in the queries or the output.
+  float* At(const Rows& buffer, const RowGroup& group, int head, int index) const {
+    return buffer[group.row + index / sharing] + (head * sharing + index % sharing) * layout.size;
+  }
+};
+
+std::vector<size_t> PagedAttention::StateOffsets(const Plan& plan) {
+  std::vector<size_t> offsets = {0};
+  for (const StateSpec& state : plan.states) {
+    offsets.push_back(offsets.back() +
+                      size_t{2} * state.heads * HeadLayout(plan.options.kv, state.head_size).half_bytes);
+  }
+  return offsets;
+}
+
+PagedAttention::PagedAttention(const Plan& plan, const KernelSet& kernels, ThreadPool& pool,
+                               const std::vector<SystemMemory>& pages)
+    : plan_(plan),
+      kernels_(kernels),
+      state_kernels_(kernels.states[static_cast<size_t>(plan.options.kv)]),
+      pool_(pool),
+      pages_(pages),
+      state_offsets_(StateOffsets(plan)),
+      shared_partials_(kSharedPartialBytes),
+      spans_done_(kTasksPerThread * pool.size()) {
+  for (const StateSpec& state : plan.states) layouts_.emplace_back(plan.options.kv, state.head_size);
+  for (const RopeSpec& rope : plan.ropes) turns_.emplace_back(2 * rope.frequencies.size() * plan.options.max_tokens);
+  size_t scratch_floats = 0;
+  for (const Step& step : plan.steps) {
+    if (const auto* attention = std::get_if<AttentionStep>(&step.work)) {
+      const size_t queries = std::max(kGroupQueries, attention->spec.heads / plan.states[attention->state].heads);
+      scratch_floats = std::max(scratch_floats, 2 * queries * (kPartialHeader + layouts_[attention->state].stride));
+    }
+  }
+  for (int thread = 0; thread < pool.size(); ++thread) scratch_.emplace_back(scratch_floats * sizeof(float));
+  groups_.reserve(plan.options.max_tokens);
+}
+
+std::byte* PagedAttention::HeadIn(int32_t page, int32_t state, int head) const {
+  return pages_[page].data() + state_offsets_[state] + size_t{2} * head * layouts_[state].half_bytes;
+}
+
+void PagedAttention::Begin(std::span<const BatchRow> rows) {
+  for (size_t i = 0; i < turns_.size(); ++i) {
+    const RopeSpec& rope = plan_.ropes[i];
+    for (size_t row = 0; row < rows.size(); ++row)
+      rope.Turns(rows[row].position, &turns_[i][2 * rope.frequencies.size() * row]);
+  }
+}
+
+void PagedAttention::RotateAndStore(const RopeStoreStep& step, const StoreBuffers& buffers,
+                                    std::span<const BatchRow> rows) {
+  const auto rotate = [&](const float* head, int row, float* out) {
+    const RopeSpec& rope = plan_.ropes[step.rope];
+    const auto pairs = static_cast<int>(rope.frequencies.size());
+    kernels_.rotate(head, rope.head_size, &turns_[step.rope][size_t{2} * pairs * row], pairs, out);
+  };
+  // A task is a page's worth of rows for one KV head and its share of the query heads.
+  const int parts = step.state >= 0 ? plan_.states[step.state].heads : 1;
+  const auto count = static_cast<int>(rows.size());
+  pool_.Run(DivideUp(count, kPageTokens) * parts, [&](int task, int thread) {
+    const int part = task % parts;
+    for (int row = task / parts * kPageTokens, end = std::min(count, row + kPageTokens); row < end; ++row) {
+      if (step.queries != kNoBuffer) {
+        const int size = plan_.ropes[step.rope].head_size;
+        const int heads = plan_.buffers[step.queries].features / size;
+        for (int head = heads * part / parts; head < heads * (part + 1) / parts; ++head) {
+          rotate(buffers.queries[row] + head * size, row, buffers.rotated_queries[row] + head * size);
+        }
+      }
+      if (step.state < 0) continue;
+      const HeadLayout& layout = layouts_[step.state];
+      const float* key = buffers.keys[row] + part * layout.size;
+      if (step.rope >= 0) {
+        rotate(key, row, scratch_[thread].data<float>());
+        key = scratch_[thread].data<float>();
+      }
+      const int position = rows[row].position;
+      state_kernels_.store(layout, key, buffers.values[row] + part * layout.size,
+                           HeadIn(rows[row].pages[position / kPageTokens], step.state, part), position % kPageTokens);
+    }
+  });
+}
+
+void PagedAttention::Attend(const AttentionStep& step, Rows queries, Rows output, std::span<const BatchRow> rows) {
+  const int kv_heads = plan_.states[step.state].heads;
+  const Job job = {step, layouts_[step.state], queries, output, rows, kv_heads, step.spec.heads / kv_heads};
+  const int most_rows = std::max(1, kGroupQueries / job.sharing);
+  groups_.clear();
+  int spans = 0;
+  size_t partials = 0;
+  for (int row = 0, end = 0; static_cast<size_t>(row) < rows.size(); row = end) {
+    for (end = row + 1; static_cast<size_t>(end) < rows.size() && end - row < most_rows; ++end) {
+      if (rows[end].pages != rows[row].pages || rows[end].position != rows[end - 1].position + 1) break;
+    }
+    const int first_span = job.FirstSeen(rows[row].position) / kSpanTokens;
+    const int count = rows[end - 1].position / kSpanTokens + 1 - first_span;
+    groups_.push_back({row, end - row, first_span, count, spans, partials});
+    spans += count;
+    partials += size_t{1} * count * (end - row) * step.spec.heads;
+  }
+
+  const int tasks = static_cast<int>(groups_.size()) * kv_heads;
+  if (pool_.size() > 1 && tasks <= kTasksPerThread * pool_.size() && static_cast<size_t>(spans) > groups_.size() &&
+      partials * job.partial_floats() * sizeof(float) <= kSharedPartialBytes) {
+    pool_.Run(spans * kv_heads, [&](int task, int) { RunSplit(job, task); });
+  } else {
+    pool_.Run(tasks, [&](int task, int thread) { RunWhole(job, task, thread); });
+  }
+}
+
+void PagedAttention::RunWhole(const Job& job, int task, int thread) {
+  const RowGroup& group = groups_[task % groups_.size()];
+  const auto head = static_cast<int>(task / groups_.size());
+  auto* partials = scratch_[thread].data<float>();
+  float* later = partials + group.rows * job.sharing * job.partial_floats();
+  AttendToSpan(job, group, head, group.first_span, partials);
+  for (int i = 1; i < group.spans; ++i) {
+    AttendToSpan(job, group, head, group.first_span + i, later);
+    MergeSpan(job, group, partials, later);
+  }
+  WriteOutput(job, group, head, partials);
+}
+
+// Whoever finishes a head's last span merges them all, in order.
+void PagedAttention::RunSplit(const Job& job, int task) {
+  size_t index = groups_.size() - 1;
+  while (groups_[index].spans_before * job.kv_heads > task) --index;
+  const RowGroup& group = groups_[index];
+  const int head = (task - group.spans_before * job.kv_heads) / group.spans;
+  const int span = (task - group.spans_before * job.kv_heads) % group.spans;
+  const size_t span_floats = group.rows * job.sharing * job.partial_floats();
+  float* partials = shared_partials_.data<float>() + group.partials_before * job.partial_floats() +
+                    size_t{1} * head * group.spans * span_floats;
+  AttendToSpan(job, group, head, group.first_span + span, partials + span * span_floats);
+
+  std::atomic<int>& done = spans_done_[index * job.kv_heads + head];
+  if (done.fetch_add(1, std::memory_order_acq_rel) + 1 < group.spans) return;
+  done.store(0, std::memory_order_relaxed);
+  for (int i = 1; i < group.spans; ++i) MergeSpan(job, group, partials, partials + i * span_floats);
+  WriteOutput(job, group, head, partials);
+}
+
+void PagedAttention::AttendToSpan(const Job& job, const RowGroup& group, int head, int span, float* partials) const {
+  const BatchRow& last_row = job.rows[group.row + group.rows - 1];
+  const int first_page = job.FirstSeen(job.rows[group.row].position) / kPageTokens;
+  const auto page = [&](int of_span, int i, int of_head) -> const std::byte* {
+    const int index = of_span * kSpanPages + i;
+    const bool seen = of_head < job.kv_heads && index >= first_page && index <= last_row.position / kPageTokens;
+    return seen ? HeadIn(last_row.pages[index], job.step.state, of_head) : nullptr;
+  };
+  SpanArgs args = {.head = job.layout, .scale = job.step.spec.scale};
+  const bool last_span = span + 1 == group.first_span + group.spans;
+  for (int i = 0; i < kSpanPages; ++i) {
+    args.pages[i] = page(span, i, head);
+    args.next[i] = last_span ? page(group.first_span, i, head + 1) : page(span + 1, i, head);
+  }
+
+  const int queries = group.rows * job.sharing;
+  const int tile = DivideUp(queries, DivideUp(queries, kMaxSpanQueries));
+  for (int first = 0; first < queries; first += tile) {
+    args.count = std::min(tile, queries - first);
+    args.prefetch = queries <= 2 * kMaxSpanQueries && first == 0;
+    for (int i = 0; i < args.count; ++i) {
+      const int position = job.rows[group.row + (first + i) / job.sharing].position;
+      args.queries[i] = {job.At(job.queries, group, head, first + i),
+                         std::clamp(job.FirstSeen(position) - span * kSpanTokens, 0, kSpanTokens),
+                         std::clamp(position + 1 - span * kSpanTokens, 0, kSpanTokens),
+                         partials + (first + i) * job.partial_floats()};
+    }
+    state_kernels_.attend(args);
+  }
+}
+
+void PagedAttention::MergeSpan(const Job& job, const RowGroup& group, float* partials, const float* later) const {
+  for (int i = 0; i < group.rows * job.sharing; ++i) {
+    kernels_.merge(partials + i * job.partial_floats(), later + i * job.partial_floats(), job.layout.stride);
+  }
+}
+
+void PagedAttention::WriteOutput(const Job& job, const RowGroup& group, int head, const float* partials) const {
+  for (int i = 0; i < group.rows * job.sharing; ++i, partials += job.partial_floats()) {
+    kernels_.conclude(partials, job.layout.size, job.At(job.output, group, head, i));
+  }
+}
+
+}  // namespace lodger::cpu

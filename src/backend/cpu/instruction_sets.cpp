@@ -1,0 +1,48 @@
+#include <array>
+
+#include "backend/cpu/kernel_set.h"
+#include "platform/cpu.h"
+
+namespace lodger::cpu {
+
+extern const KernelSet kPortableKernels;
+#ifdef __x86_64__
+extern const KernelSet kAvx2Kernels;
+extern const KernelSet kAvxVnniKernels;
+extern const KernelSet kAvx512Kernels;
+#endif
+
+namespace {
+
+constexpr std::array kSets = {
+    InstructionSet{"portable", [] { return true; }, &kPortableKernels},
+#ifdef __x86_64__
+    InstructionSet{"avx2", [] { return DetectCpu().avx2; }, &kAvx2Kernels},
+    InstructionSet{"avx-vnni", [] { return DetectCpu().avx_vnni; }, &kAvxVnniKernels},
+    InstructionSet{"avx512", [] { return DetectCpu().avx512_vnni; }, &kAvx512Kernels},
+#endif
+};
+
+}  // namespace
+
+std::span<const InstructionSet> InstructionSets() { return kSets; }
+
+const InstructionSet& BestInstructionSet(std::string_view cap) {
+  std::string wanted(cap);
+  for (char& letter : wanted) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+    if (letter == '_') letter = '-';
+  }
+  const InstructionSet* best = kSets.data();
+  std::string names;
+  for (const InstructionSet& set : kSets) {
+    if (set.supported()) best = &set;
+    if (set.name == wanted) return *best;
+    names += Concat(names.empty() ? "" : ", ", set.name);
+  }
+  if (!cap.empty())
+    Fail(ErrorCode::kInvalidArgument, "LODGER_CPU is ", Quoted(cap), ". It can be one of: ", names, ".");
+  return *best;
+}
+
+}  // namespace lodger::cpu

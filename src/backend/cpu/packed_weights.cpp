@@ -1,0 +1,234 @@
+#include "backend/cpu/packed_weights.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstring>
+#include <exception>
+#include <set>
+
+#include "backend/cpu/thread_pool.h"
+
+namespace lodger::cpu {
+namespace {
+
+using Matrices = std::vector<const Tensor*>;
+
+// Work goes in slices, so that little of the source is resident at once, and cancelling is prompt.
+constexpr size_t kSliceBytes = size_t{4} << 20;
+// Written in whole, aligned pieces of this size, a file can be cached and mapped in large pages.
+constexpr size_t kLargePageBytes = size_t{2} << 20;
+constexpr double kHashingShare = 0.1;  // of a first start's time, for the progress
+
+size_t PanelBytesOf(const Tensor& tensor) { return PanelBytes(tensor.type, tensor.columns); }
+
+size_t PackedSize(const Matrices& matrices) {
+  size_t size = 0;
+  for (const Tensor* tensor : matrices) size += PanelCount(tensor->rows) * PanelBytesOf(*tensor);
+  return size;
+}
+
+// All that decides a matrix's packed bytes, but for its stored ones.
+std::string ShapeOf(const Tensor& tensor) {
+  return Concat(kLayoutVersion, " ", FormatOf(tensor.stored_type).name, " ", FormatOf(tensor.type).name, " ",
+                tensor.rows, " ", tensor.columns, " ", tensor.interleaved_head_size, "\n");
+}
+
+std::string IdentityOf(const Matrices& matrices) {
+  // File times are coarse, so a file that has only just changed could change again and look the same. Times in whole
+  // seconds suggest the coarsest kind.
+  const auto settled = [](int64_t changed_ns) {
+    const std::chrono::milliseconds tick(changed_ns % 1'000'000'000 == 0 ? 2000 : 20);
+    return std::chrono::abs(std::chrono::system_clock::now().time_since_epoch() -
+                            std::chrono::nanoseconds(changed_ns)) > tick;
+  };
+  Hasher hasher;
+  for (const Tensor* tensor : matrices) {
+    if (!tensor->file || !settled(tensor->file->status().changed_ns)) return "";
+    const FileStatus& file = tensor->file->status();
+    hasher.Add(Concat(file.device, " ", file.serial, " ", file.size, " ", file.modified_ns, " ", file.changed_ns, " ",
+                      tensor->stored.data() - tensor->file->bytes().data(), " ", ShapeOf(*tensor)));
+  }
+  return hasher.Hex();
+}
+
+// Reading one page maps its neighbours too, so whole files are dropped.
+class SourcePages {
+ public:
+  explicit SourcePages(const Matrices& matrices) {
+    for (const Tensor* tensor : matrices) {
+      if (tensor->file) files_.insert(tensor->file.get());
+    }
+  }
+  void Evict() const {
+    for (const MappedFile* file : files_) file->Evict(file->bytes());
+  }
+
+ private:
+  std::set<const MappedFile*> files_;
+};
+
+std::string ContentKeyOf(const Matrices& matrices, ThreadPool& pool, Progress& progress) {
+  constexpr size_t kPieceBytes = size_t{1} << 20;
+  constexpr size_t kRoundPieces = 16;
+  Hasher key;
+  std::vector<std::span<const std::byte>> pieces;
+  for (const Tensor* tensor : matrices) {
+    key.Add(ShapeOf(*tensor));
+    for (size_t at = 0; at < tensor->stored.size(); at += kPieceBytes) {
+      pieces.push_back(tensor->stored.subspan(at, std::min(kPieceBytes, tensor->stored.size() - at)));
+    }
+  }
+  const SourcePages sources(matrices);
+  for (size_t first = 0; first < pieces.size(); first += kRoundPieces) {
+    progress.Report(kHashingShare * static_cast<double>(first) / static_cast<double>(pieces.size()));
+    std::vector<Hasher> hashers(std::min(kRoundPieces, pieces.size() - first));
+    pool.Run(static_cast<int>(hashers.size()), [&](int task, int) { hashers[task].Add(pieces[first + task]); });
+    for (const Hasher& hasher : hashers) key.Add(hasher.Hex());
+    sources.Evict();
+  }
+  return key.Hex();
+}
+
+// Walks over every panel, a slice at a time.
+class Packer {
+ public:
+  Packer(const Matrices& matrices, ThreadPool& pool, Progress& progress)
+      : matrices_(matrices), sources_(matrices), pool_(pool), progress_(progress), total_(PackedSize(matrices)) {
+    int64_t columns = 0;
+    for (const Tensor* tensor : matrices) {
+      columns = std::max(columns, tensor->columns);
+      max_slice_bytes_ = std::max(max_slice_bytes_, kSliceBytes + PanelBytesOf(*tensor));
+    }
+    readers_.assign(pool.size(), RowReader(columns));
+  }
+
+  bool done() const { return packed_ == total_; }
+  size_t max_slice_bytes() const { return max_slice_bytes_; }
+
+  // Gives the number of bytes. One of the threads calls `meanwhile` before it joins in.
+  template <class Meanwhile>
+  size_t PackSlice(std::byte* out, Meanwhile meanwhile) {
+    size_t size = 0;
+    jobs_.clear();
+    while (size < kSliceBytes && matrix_ < matrices_.size()) {
+      const Tensor& tensor = *matrices_[matrix_];
+      jobs_.push_back({&tensor, panel_, out + size});
+      size += PanelBytesOf(tensor);
+      if (++panel_ == PanelCount(tensor.rows)) {
+        panel_ = 0;
+        ++matrix_;
+      }
+    }
+    pool_.Run(static_cast<int>(jobs_.size()) + 1, [&](int task, int thread) {
+      if (task == 0) return meanwhile();
+      const Job& job = jobs_[task - 1];
+      PackPanel(*job.tensor, job.panel, readers_[thread], job.out);
+    });
+    sources_.Evict();
+    packed_ += size;
+    progress_.Report(kHashingShare + (1 - kHashingShare) * static_cast<double>(packed_) / static_cast<double>(total_));
+    return size;
+  }
+
+ private:
+  struct Job {
+    const Tensor* tensor;
+    int64_t panel;
+    std::byte* out;
+  };
+
+  const Matrices& matrices_;
+  SourcePages sources_;
+  ThreadPool& pool_;
+  Progress& progress_;
+  std::vector<RowReader> readers_;
+  std::vector<Job> jobs_;
+  size_t total_;
+  size_t max_slice_bytes_ = 0;
+  size_t packed_ = 0;
+  size_t matrix_ = 0;
+  int64_t panel_ = 0;
+};
+
+// One slice is written while the next is packed.
+void PackToFile(Packer& packer, CacheEntry& entry) {
+  const size_t capacity = kLargePageBytes + packer.max_slice_bytes();
+  const SystemMemory memory(2 * capacity);
+  std::byte* spare = memory.data();
+  std::span<std::byte> waiting(spare + capacity, 0);
+  while (!packer.done()) {
+    const size_t kept = waiting.size() % kLargePageBytes;
+    std::memcpy(spare, waiting.last(kept).data(), kept);
+    std::exception_ptr failure;
+    const size_t added = packer.PackSlice(spare + kept, [&] {
+      try {
+        entry.Write(waiting.first(waiting.size() - kept));
+      } catch (...) {
+        failure = std::current_exception();
+      }
+    });
+    if (failure) std::rethrow_exception(failure);
+    spare = std::exchange(waiting, {spare, kept + added}).data();
+  }
+  entry.Write(waiting);
+}
+
+SystemMemory PackToMemory(const Matrices& matrices, int threads, Progress& progress) {
+  // A whole number of large pages, so that the system aligns it to one.
+  SystemMemory memory(RoundUp(PackedSize(matrices), kLargePageBytes));
+  PreferLargePages(memory.bytes());
+  ThreadPool pool(threads, Subnormals::kKeep);
+  Packer packer(matrices, pool, progress);
+  for (std::byte* out = memory.data(); !packer.done();) out += packer.PackSlice(out, [] {});
+  return memory;
+}
+
+}  // namespace
+
+PackedWeights::PackedWeights(const Matrices& matrices, const std::optional<CacheSettings>& cache, int threads,
+                             Progress& progress) {
+  const FloatMode mode(Subnormals::kKeep);
+  description_.Set("weight_cache", "off");
+  if (cache) {
+    try {
+      entry_.emplace(*cache, IdentityOf(matrices), PackedSize(matrices));
+      UseCache(matrices, threads, progress);
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::kCancelled) throw;
+      entry_.reset();
+      description_.Set("weight_cache", "unusable");
+      description_.Set("warnings", Json::Array{Concat("The packed weights were not cached, so every start packs them. ",
+                                                      error.what(), " Choose another cache folder, or turn it off.")});
+    }
+  }
+  if (!file_) memory_ = PackToMemory(matrices, threads, progress);
+
+  const std::byte* data = file_ ? file_->bytes().data() : memory_.data();
+  for (const Tensor* tensor : matrices) {
+    const PanelRange panels = {data, PanelBytesOf(*tensor), static_cast<int>(PanelCount(tensor->rows))};
+    matrices_[tensor] = {tensor->type, static_cast<int>(tensor->columns), panels};
+    data += panels.count * panels.panel_bytes;
+  }
+  progress.Report(1);
+}
+
+void PackedWeights::UseCache(const Matrices& matrices, int threads, Progress& progress) {
+  description_.Set("weight_cache", "hit");
+  file_ = entry_->FindByIdentity();
+  if (!file_) {
+    ThreadPool pool(threads, Subnormals::kKeep);
+    file_ = entry_->FindByContent(ContentKeyOf(matrices, pool, progress));
+    if (!file_) {
+      entry_->BeginWriting();
+      Packer packer(matrices, pool, progress);
+      PackToFile(packer, *entry_);
+      file_ = entry_->FinishWriting();
+      description_.Set("weight_cache", "written");
+    }
+  }
+  file_->ExpectReuse();
+  description_.Set("weight_cache_path", entry_->path());
+}
+
+}  // namespace lodger::cpu

@@ -1,0 +1,77 @@
+// Runs numbered tasks on a fixed set of threads, the caller's among them.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "platform/cpu.h"
+
+namespace lodger::cpu {
+
+// Each thread starts on a run of neighbouring tasks, and then takes others' from the far end. A job is over when its
+// tasks are, not when every thread has looked in, so a thread that has no core delays nobody unless it holds a task.
+class ThreadPool {
+ public:
+  // The workers compute in this mode; the caller sets its own.
+  ThreadPool(int threads, Subnormals subnormals);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool() { Stop(); }
+
+  int size() const { return static_cast<int>(shares_.size()); }
+
+  // Where a thread starts, out of `count` tasks.
+  int FirstTask(int thread, int count) const {
+    return static_cast<int>((int64_t{count} * thread + size() - 1) / size());
+  }
+
+  // Calls work(task, thread) for each task below `count`, and waits. `work` must not throw.
+  template <class Work>
+  void Run(int count, const Work& work) {
+    if (count <= 1 || size() == 1) {
+      for (int task = 0; task < count; ++task) work(task, 0);
+      return;
+    }
+    Share(count, &work,
+          [](const void* erased, int task, int thread) { (*static_cast<const Work*>(erased))(task, thread); });
+  }
+
+ private:
+  using Call = void (*)(const void* work, int task, int thread);
+  static constexpr size_t kApart = 128;  // two cache lines, which are often fetched together
+
+  // The tasks that nobody has taken: the first in the low half, and the end in the high half.
+  struct alignas(kApart) TaskShare {
+    std::atomic<uint64_t> range{0};
+  };
+
+  void Share(int count, const void* work, Call call);
+  void Serve(int thread, Subnormals subnormals);
+  void TakeTasks(int thread);
+  void Stop();
+
+  std::vector<TaskShare> shares_;
+  std::vector<std::thread> workers_;
+  int wanted_awake_;  // more workers than other CPUs would only take turns
+
+  // Read only by a thread that holds a task, and so never while they change.
+  alignas(kApart) const void* work_ = nullptr;
+  Call call_ = nullptr;
+  std::atomic<uint64_t> job_{0};
+  std::atomic<bool> stopping_{false};
+
+  alignas(kApart) std::atomic<int> unfinished_{0};
+  std::atomic<bool> caller_asleep_{false};
+
+  alignas(kApart) std::atomic<int> awake_{0};
+  std::mutex mutex_;
+  int invitations_ = 0;  // sleepers that have been asked to wake, and are counted in awake_
+  std::condition_variable invited_;
+  std::condition_variable finished_;
+};
+
+}  // namespace lodger::cpu

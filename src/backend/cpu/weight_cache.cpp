@@ -1,0 +1,176 @@
+#include "backend/cpu/weight_cache.h"
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+#include <vector>
+
+#include "base/error.h"
+
+namespace lodger::cpu {
+namespace {
+
+constexpr std::string_view kPackSuffix = ".pack";
+constexpr std::string_view kSeenSuffix = ".seen";
+constexpr std::string_view kMark = "lodger pack 1\n";
+constexpr size_t kTrailerBytes = kMark.size() + Hasher::kDigits;
+constexpr uint64_t kSpareDiskBytes = uint64_t{256} << 20;  // a cache must not be what fills a disk
+constexpr std::chrono::minutes kAbandonedAfter{10};
+
+std::span<const std::byte> BytesOf(const std::string& text) { return std::as_bytes(std::span(text)); }
+
+std::string_view TrailerOf(const MappedFile& pack) {
+  return {reinterpret_cast<const char*>(pack.bytes().last(kTrailerBytes).data()), kTrailerBytes};
+}
+
+std::string SeenText(const std::string& content, const FileStatus& pack) {
+  return Concat(content, " ", pack.serial, " ", pack.modified_ns, "\n");
+}
+
+// Empty if the file is not there, or not ours.
+std::string ReadSeen(const std::string& path) {
+  try {
+    return ReadFile(path, 256);
+  } catch (const Error&) {
+    return "";
+  }
+}
+
+bool StartsWithKey(std::string_view text) { return text.find_first_not_of("0123456789abcdef") == Hasher::kDigits; }
+
+// A pack, and the files that lead to it.
+struct Holding {
+  uint64_t bytes = 0;
+  int64_t used_ns = 0;
+  std::vector<std::string> paths;
+};
+
+// By content key. It removes what writers that died left behind, and adds what living ones have written to `pending`.
+std::map<std::string, Holding> Survey(const std::string& folder, uint64_t& pending) {
+  const std::chrono::nanoseconds abandoned = (std::chrono::system_clock::now() - kAbandonedAfter).time_since_epoch();
+  std::map<std::string, Holding> holdings;
+  for (const std::string& name : ListFolder(folder)) {
+    const std::string path = JoinPath(folder, name);
+    const std::optional<FileStatus> status = StartsWithKey(name) ? StatusOf(path) : std::nullopt;
+    if (!status) continue;
+    const std::string_view suffix = std::string_view(name).substr(Hasher::kDigits);
+    if (suffix == kPackSuffix || suffix == kSeenSuffix) {
+      Holding& holding = holdings[(suffix == kPackSuffix ? name : ReadSeen(path)).substr(0, Hasher::kDigits)];
+      if (suffix == kPackSuffix) holding.bytes = status->size;
+      holding.used_ns = std::max(holding.used_ns, status->modified_ns);
+      holding.paths.push_back(path);
+    } else if (suffix.ends_with(AtomicFile::kSuffix) &&
+               (status->modified_ns > abandoned.count() || !RemoveFile(path))) {
+      pending += status->size;
+    }
+  }
+  return holdings;
+}
+
+}  // namespace
+
+CacheEntry::CacheEntry(CacheSettings settings, std::string identity, uint64_t size)
+    : settings_(std::move(settings)), identity_(std::move(identity)), size_(size) {}
+
+CacheEntry::~CacheEntry() {
+  if (publisher_.joinable()) publisher_.join();
+}
+
+std::string CacheEntry::path() const { return JoinPath(settings_.folder, Concat(content_, kPackSuffix)); }
+std::string CacheEntry::SeenPath() const { return JoinPath(settings_.folder, Concat(identity_, kSeenSuffix)); }
+
+std::unique_ptr<MappedFile> CacheEntry::Map() const {
+  try {
+    auto pack = std::make_unique<MappedFile>(path());
+    if (pack->bytes().size() == size_ + kTrailerBytes && TrailerOf(*pack).starts_with(kMark)) return pack;
+  } catch (const Error&) {
+    // A pack that is missing or unreadable is written again.
+  }
+  return nullptr;
+}
+
+std::unique_ptr<MappedFile> CacheEntry::FindByIdentity() {
+  const std::string seen = identity_.empty() ? "" : ReadSeen(SeenPath());
+  if (!StartsWithKey(seen)) return nullptr;
+  content_ = seen.substr(0, Hasher::kDigits);
+  std::unique_ptr<MappedFile> pack = Map();
+  if (!pack || seen != SeenText(content_, pack->status())) return nullptr;
+  Touch(SeenPath());
+  return pack;
+}
+
+std::unique_ptr<MappedFile> CacheEntry::FindByContent(std::string content) {
+  content_ = std::move(content);
+  std::unique_ptr<MappedFile> pack = Map();
+  if (!pack || !TrailerOf(*pack).ends_with(Hasher().Add(pack->bytes().first(size_)).Hex())) return nullptr;
+  Remember(pack->status());
+  return pack;
+}
+
+void CacheEntry::Remember(const FileStatus& pack) const {
+  if (identity_.empty()) return;
+  try {
+    AtomicFile seen(SeenPath());
+    seen.Append(BytesOf(SeenText(content_, pack)));
+    seen.Commit();
+  } catch (const Error&) {
+    // In a read-only folder the pack still serves; each start has to hash the model first.
+  }
+}
+
+void CacheEntry::MakeRoom() const {
+  uint64_t total = size_ + kTrailerBytes;
+  if (total > settings_.max_bytes) {
+    Fail(ErrorCode::kLimit, "They take ", Grouped(total), " bytes, and LODGER_CACHE_SIZE allows ",
+         Grouped(settings_.max_bytes), ".");
+  }
+  MakeFolders(settings_.folder);
+  std::vector<Holding> holdings;
+  for (auto& [content, holding] : Survey(settings_.folder, total)) {
+    if (content == content_) continue;  // about to be replaced
+    total += holding.bytes;
+    holdings.push_back(std::move(holding));
+  }
+  std::sort(holdings.begin(), holdings.end(), [](const Holding& a, const Holding& b) { return a.used_ns < b.used_ns; });
+  for (const Holding& holding : holdings) {
+    if (total <= settings_.max_bytes && holding.bytes > 0) continue;
+    for (const std::string& file : holding.paths) RemoveFile(file);
+    total -= holding.bytes;
+  }
+  if (const uint64_t free = FreeBytes(settings_.folder); free < size_ + kSpareDiskBytes) {
+    Fail(ErrorCode::kIo, "They take ", Grouped(size_), " bytes, and the disk of ", settings_.folder, " has only ",
+         Grouped(free), " free.");
+  }
+}
+
+void CacheEntry::BeginWriting() {
+  MakeRoom();
+  writer_.emplace(path());
+}
+
+void CacheEntry::Write(std::span<const std::byte> bytes) {
+  checksum_.Add(bytes);
+  writer_->Append(bytes);
+}
+
+std::unique_ptr<MappedFile> CacheEntry::FinishWriting() {
+  writer_->Append(BytesOf(Concat(kMark, checksum_.Hex())));
+  auto pack = std::make_unique<MappedFile>(writer_->temporary_path());
+  const auto publish = [this, status = pack->status()] {
+    try {
+      writer_->Commit();
+      Remember(status);
+    } catch (const std::exception&) {
+      // This process has its mapping, and the next one packs again.
+    }
+    writer_.reset();
+  };
+  try {
+    publisher_ = std::thread(publish);
+  } catch (const std::system_error&) {
+    publish();
+  }
+  return pack;
+}
+
+}  // namespace lodger::cpu
