@@ -1,0 +1,217 @@
+// A small random Llama, and a way to run it on a back end with no runtime in between.
+#pragma once
+
+#include <bit>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "backend/cpu/cpu.h"
+#include "models/families.h"
+#include "plan/planner.h"
+#include "support/random_weights.h"
+#include "support/testing.h"
+
+#ifdef LODGER_HAS_EMULATED_KERNELS
+namespace lodger::cpu {
+extern const KernelSet kEmulatedAvxVnniKernels;
+extern const KernelSet kEmulatedAvx512Kernels;
+}  // namespace lodger::cpu
+#include "platform/cpu.h"
+#endif
+
+namespace lodger::testing {
+
+using Floats = std::vector<float>;
+using Tokens = std::vector<int32_t>;
+
+// Each set that this CPU runs, portable first, and the emulated ones.
+inline std::vector<cpu::InstructionSet> RunnableSets() {
+  std::vector<cpu::InstructionSet> sets;
+  for (const cpu::InstructionSet& set : cpu::InstructionSets()) {
+    if (set.supported()) sets.push_back(set);
+  }
+#ifdef LODGER_HAS_EMULATED_KERNELS
+  if (DetectCpu().avx2) {
+    sets.push_back({"emulated avx-vnni", nullptr, &cpu::kEmulatedAvxVnniKernels});
+    sets.push_back({"emulated avx512", nullptr, &cpu::kEmulatedAvx512Kernels});
+  }
+#endif
+  return sets;
+}
+
+inline ::testing::AssertionResult SameBits(const Floats& got, const Floats& wanted) {
+  if (got.size() != wanted.size() || got.empty()) return ::testing::AssertionFailure() << got.size() << " values";
+  for (size_t i = 0; i < got.size(); ++i) {
+    if (std::bit_cast<uint32_t>(got[i]) != std::bit_cast<uint32_t>(wanted[i]) || !std::isfinite(got[i])) {
+      return ::testing::AssertionFailure() << Concat("value ", i, " is ", got[i], ", not ", wanted[i]);
+    }
+  }
+  return ::testing::AssertionSuccess();
+}
+
+// The size of the difference, as a share of the size of `wanted`.
+inline double RelativeError(const Floats& got, const Floats& wanted) {
+  double error = 0;
+  double size = 0;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    error += std::pow(got.at(i) - wanted[i], 2);
+    size += std::pow(wanted[i], 2);
+  }
+  return std::sqrt(error / size);
+}
+
+struct Shape {
+  WeightType type = WeightType::kQ4_0;
+  int hidden = 64;
+  int intermediate = 96;
+  int heads = 6;
+  int kv_heads = 2;
+  int head_size = 32;
+  int window = 0;
+  int vocabulary = 75;
+  int layers = 2;
+  bool biases = false;
+  bool tied = true;
+};
+
+class RandomLlama {
+ public:
+  explicit RandomLlama(const Shape& shape, unsigned seed = 1) : weights_(seed) {
+    config = Json::Object{{"hidden_act", "silu"},
+                          {"num_hidden_layers", shape.layers},
+                          {"hidden_size", shape.hidden},
+                          {"intermediate_size", shape.intermediate},
+                          {"vocab_size", shape.vocabulary},
+                          {"rms_norm_eps", 1e-5},
+                          {"head_dim", shape.head_size},
+                          {"num_attention_heads", shape.heads},
+                          {"num_key_value_heads", shape.kv_heads},
+                          {"max_position_embeddings", 1024},
+                          {"rope_parameters", Json::Object{{"rope_type", "default"}, {"rope_theta", 10000}}}};
+    if (shape.window > 0) config.Set("sliding_window", shape.window);
+    const auto matrix = [&](const std::string& name, int rows, int columns, bool bias) {
+      Add(name + ".weight", shape.type, rows, columns, 3 / std::sqrt(static_cast<float>(columns)));
+      if (bias) Add(name + ".bias", WeightType::kF32, 1, rows, 0.5F);
+    };
+    const auto norm = [&](const std::string& name) { Add(name + ".weight", WeightType::kF32, 1, shape.hidden, 1.5F); };
+    matrix("token_embd", shape.vocabulary, shape.hidden, false);
+    if (!shape.tied) matrix("output", shape.vocabulary, shape.hidden, false);
+    norm("output_norm");
+    for (int i = 0; i < shape.layers; ++i) {
+      const std::string layer = Concat("blk.", i, ".");
+      norm(layer + "attn_norm");
+      norm(layer + "ffn_norm");
+      matrix(layer + "attn_q", shape.heads * shape.head_size, shape.hidden, shape.biases);
+      matrix(layer + "attn_k", shape.kv_heads * shape.head_size, shape.hidden, shape.biases);
+      matrix(layer + "attn_v", shape.kv_heads * shape.head_size, shape.hidden, shape.biases);
+      matrix(layer + "attn_output", shape.hidden, shape.heads * shape.head_size, shape.biases);
+      matrix(layer + "ffn_gate", shape.intermediate, shape.hidden, shape.biases);
+      matrix(layer + "ffn_up", shape.intermediate, shape.hidden, shape.biases);
+      matrix(layer + "ffn_down", shape.hidden, shape.intermediate, shape.biases);
+    }
+  }
+
+  void Add(const std::string& name, WeightType type, int rows, int columns, float size) {
+    tensors[name] = weights_.Make(name, type, rows, columns, size);
+  }
+  Graph Build() const { return BuildGraph("llama", config, tensors); }
+
+  Json config;
+  TensorSet tensors;
+
+ private:
+  RandomWeights weights_;
+};
+
+inline Tokens RandomTokens(size_t count, unsigned seed = 1) {
+  std::mt19937 random(seed);
+  Tokens tokens(count);
+  for (int32_t& token : tokens) token = static_cast<int32_t>(random() % Shape().vocabulary);
+  return tokens;
+}
+
+inline std::unique_ptr<Backend> Cpu(int threads = 1, const cpu::InstructionSet& set = cpu::BestInstructionSet("")) {
+  return cpu::MakeCpuBackend({set, threads, std::nullopt});
+}
+
+class Runner {
+ public:
+  // The next tokens of one sequence.
+  struct Part {
+    int sequence;
+    std::span<const int32_t> tokens;
+    int outputs;
+  };
+
+  Runner(const RandomLlama& model, const Backend& backend, KvType kv = KvType::kF16, const StepFilter& accepts = {})
+      : plan_(MakePlan(
+            model.Build(), {.kv = kv, .context = 1024, .max_outputs = 256},
+            accepts ? accepts : [&](const Step& step) { return backend.Accepts(step); })) {
+    Progress progress;
+    executable_ = backend.Compile(plan_, progress);
+  }
+
+  Executable& executable() { return *executable_; }
+
+  // One batch. Gives each part's logits, row after row.
+  std::vector<Floats> Execute(const std::vector<Part>& parts) {
+    std::vector<Run> runs;
+    for (const Part& part : parts) {
+      Sequence& sequence = sequences_[part.sequence];
+      const int32_t position = sequence.length;
+      sequence.length += static_cast<int32_t>(part.tokens.size());
+      while (std::ssize(sequence.pages) * kPageTokens < sequence.length) sequence.pages.push_back(NewPage());
+      runs.push_back({part.tokens, position, sequence.pages, part.outputs});
+    }
+    EXPECT_TRUE(executable_->Execute(runs, {}));
+    std::vector<Floats> logits;
+    int32_t output = 0;
+    for (const Part& part : parts) {
+      Floats& rows = logits.emplace_back();
+      for (int i = 0; i < part.outputs; ++i) {
+        const std::span<const float> row = executable_->Logits(output++);
+        rows.insert(rows.end(), row.begin(), row.end());
+      }
+    }
+    return logits;
+  }
+
+  // Every token's logits, from batches of `chunk` tokens.
+  Floats Read(std::span<const int32_t> tokens, size_t chunk = 256, int sequence = 0) {
+    Floats logits;
+    for (size_t at = 0; at < tokens.size(); at += chunk) {
+      const std::span<const int32_t> part = tokens.subspan(at, std::min(chunk, tokens.size() - at));
+      const Floats rows = Execute({{sequence, part, static_cast<int>(part.size())}})[0];
+      logits.insert(logits.end(), rows.begin(), rows.end());
+    }
+    return logits;
+  }
+
+  // `to` shares the whole pages of the first `length` positions of `from`, and gets a copy of the last one.
+  void Fork(int from, int to, int32_t length) {
+    Sequence fork = {length, sequences_[from].pages};
+    fork.pages.resize(length / kPageTokens + 1);
+    const int32_t copy = NewPage();
+    executable_->CopyPage(std::exchange(fork.pages.back(), copy), copy);
+    sequences_[to] = fork;
+  }
+
+ private:
+  struct Sequence {
+    int32_t length = 0;
+    Tokens pages;
+  };
+
+  int32_t NewPage() {
+    executable_->AllocatePage(pages_);
+    return pages_++;
+  }
+
+  Plan plan_;
+  std::unique_ptr<Executable> executable_;
+  std::map<int, Sequence> sequences_;
+  int32_t pages_ = 0;
+};
+
+}  // namespace lodger::testing

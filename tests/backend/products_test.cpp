@@ -1,0 +1,117 @@
+// Every matrix kernel of every instruction set, against sums in double of the scalar decoder's weights.
+#include "backend/cpu/linear.h"
+#include "backend/cpu/packed_weights.h"
+#include "backend/harness.h"
+
+namespace lodger::testing {
+namespace {
+
+constexpr int kRows = 70;
+constexpr int kStride = 96;
+
+class Products : public ::testing::TestWithParam<WeightType> {
+ protected:
+  // Longer than a strip, and not a whole number of them.
+  static int Columns() {
+    const WeightFormat& format = FormatOf(GetParam());
+    return format.is_float() ? 301 : RoundUp(544, format.block_weights);
+  }
+  static int InputStride() { return RoundUp(Columns(), kRowAlignment); }
+
+  // Whole numbers times a power of two, with 127 in each block, which int8 holds exactly. The padding is NaN.
+  static Floats ExactInputs(int tokens, std::optional<int> level) {
+    std::mt19937 random(tokens);
+    Floats inputs(size_t{1} * tokens * InputStride(), NAN);
+    for (int token = 0; token < tokens; ++token) {
+      for (int i = 0; i < Columns(); ++i) {
+        const int drawn = i % 32 == token % 13 ? 127 : static_cast<int>(random() % 255) - 127;
+        inputs[token * InputStride() + i] = std::ldexp(static_cast<float>(level.value_or(drawn)), i / 32 % 3 - 7);
+      }
+    }
+    return inputs;
+  }
+
+  static Floats Multiply(const cpu::InstructionSet& set, const Tensor& tensor, const Floats& inputs, int tokens) {
+    Progress progress;
+    const cpu::PackedWeights packed({&tensor}, std::nullopt, 1, progress);
+    Floats padded(size_t{1} * tokens * kStride);
+    cpu::LinearOp op = {inputs.data(), static_cast<size_t>(InputStride()), Columns()};
+    op.targets.push_back({.first = {packed[&tensor]}, .output = padded.data(), .stride = kStride});
+    cpu::ThreadPool pool(1, Subnormals::kFlush);
+    cpu::LinearRunner runner(*set.kernels, pool, tokens);
+    runner.Admit(op);
+    runner.Allocate();
+    const FloatMode mode(Subnormals::kFlush);
+    runner.Run(op, tokens, op);
+    Floats outputs;
+    for (auto row = padded.begin(); row != padded.end(); row += kStride)
+      outputs.insert(outputs.end(), row, row + kRows);
+    return outputs;
+  }
+
+  static void Check(const Tensor& tensor, const Floats& inputs, std::initializer_list<int> token_counts) {
+    const int most = std::max(token_counts);
+    const Floats portable = Multiply(cpu::InstructionSets()[0], tensor, inputs, most);
+    const Floats weights = ReadFloats(tensor);
+    for (int i = 0; i < most * kRows; ++i) {
+      double sum = 0;
+      double size = 0;
+      for (int column = 0; column < Columns(); ++column) {
+        const double term =
+            double{weights[i % kRows * Columns() + column]} * inputs[i / kRows * InputStride() + column];
+        sum += term;
+        size += std::abs(term);
+      }
+      ASSERT_NEAR(portable[i], sum, 2e-6 * size) << "output " << i;
+    }
+    for (const cpu::InstructionSet& set : RunnableSets()) {
+      for (const int tokens : token_counts) {
+        const Floats wanted(portable.begin(), portable.begin() + tokens * kRows);
+        EXPECT_TRUE(SameBits(Multiply(set, tensor, inputs, tokens), wanted)) << set.name << ", " << tokens << " tokens";
+      }
+    }
+  }
+
+  RandomWeights weights_{7};
+};
+
+TEST_P(Products, AreRightAndHaveTheSameBitsForAnyTokenCountAndInstructionSet) {
+  Check(weights_.Make("w", GetParam(), kRows, Columns(), 1), ExactInputs(25, std::nullopt), {1, 2, 3, 4, 7, 8, 9, 25});
+}
+
+TEST_P(Products, DoNotOverflowAtTheExtremes) {
+  for (const uint8_t fill : {0x00, 0x7f, 0x80, 0xff}) {
+    for (const int level : {-127, 127}) {
+      Check(weights_.Make("w", GetParam(), kRows, Columns(), 1, fill), ExactInputs(9, level), {1, 9});
+    }
+  }
+}
+
+TEST_P(Products, PassOnAnInputThatIsNotANumber) {
+  Floats inputs = ExactInputs(1, std::nullopt);
+  inputs[40] = NAN;
+  const Tensor tensor = weights_.Make("w", GetParam(), kRows, Columns(), 1);
+  for (const cpu::InstructionSet& set : RunnableSets()) {
+    EXPECT_TRUE(std::isnan(Multiply(set, tensor, inputs, 1)[0])) << set.name;
+  }
+}
+
+TEST_P(Products, PackedRowsReadBackAsTheFileDecodes) {
+  const Tensor tensor = weights_.Make("w", GetParam(), kRows, Columns(), 1);
+  Progress progress;
+  const cpu::PackedWeights packed({&tensor}, std::nullopt, 2, progress);
+  Floats rows(size_t{kRows} * Columns());
+  for (int row = 0; row < kRows; ++row) cpu::ReadPackedRow(packed[&tensor], row, &rows[row * Columns()]);
+  EXPECT_TRUE(SameBits(rows, ReadFloats(tensor)));
+}
+
+TEST_P(Products, PackingKeepsTheFilesSize) {
+  const size_t stored = cpu::kPanelRows * RowBytes(GetParam(), 2048);
+  EXPECT_LE(cpu::PanelBytes(GetParam(), 2048), GetParam() == WeightType::kIQ4_XS ? stored * 1015 / 1000 : stored);
+}
+
+INSTANTIATE_TEST_SUITE_P(, Products, ::testing::ValuesIn(AllWeightTypes()),
+                         [](const auto& test) { return std::string(FormatOf(test.param).name); });
+
+}  // namespace
+}  // namespace lodger::testing
