@@ -111,11 +111,13 @@ class Syntax {
   }
 
   CLI::Option* Flag(const std::string& flag, const char* help, JsonObject& options) {
-    return app_->add_flag_callback(flag, [flag, &options] { options.Add(KeyOf(flag), "true"); }, help);
+    return app_->add_flag_callback(
+                   flag, [flag, &options] { options.Add(KeyOf(flag), "true"); }, help)
+        ->disable_flag_override();
   }
 
   CLI::Option* Flag(const std::string& flag, const char* help, bool& target) {
-    return app_->add_flag_callback(flag, [&target] { target = true; }, help);
+    return app_->add_flag_callback(flag, [&target] { target = true; }, help)->disable_flag_override();
   }
 
   void Model() { Name("MODEL", "", kModelHelp, arguments_.model)->required(); }

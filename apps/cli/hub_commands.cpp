@@ -48,6 +48,7 @@ void RemoveCommand(const Arguments& arguments) {
   std::vector<hub::Name> names;
   names.reserve(arguments.names.size());
   for (const std::string& text : arguments.names) names.push_back(RequireName(text));
+  for (const hub::Name& name : names) hub::RequireInCache(name);
   uint64_t freed = 0;
   for (const hub::Name& name : names) {
     const uint64_t bytes = hub::RemoveFromCache(name);

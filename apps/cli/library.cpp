@@ -1,17 +1,24 @@
 #include "cli/library.h"
 
+#include <array>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
 
 #include "common/output.h"
+#include "common/text.h"
 #include "os/process.h"
 
 namespace lodger::app {
 namespace {
 
 constexpr std::chrono::milliseconds kInterval{50};
+constexpr std::array kOptionKeys = {
+    "threads",           "context",    "quant",    "kv",    "cache_dir",      "max_tokens",
+    "temperature",       "top_k",      "top_p",    "min_p", "repeat_penalty", "presence_penalty",
+    "frequency_penalty", "logit_bias", "seed",     "stop",  "top_logprobs",   "prompt",
+    "generate",          "depth",      "parallel", "repeat"};
 
 class Watcher {
  public:
@@ -67,6 +74,16 @@ Json Load(const Model& model) {
   const Json description = Json::Parse(model.Describe(R"({"brief":true})"), "The model's description");
   for (const Json& warning : description["warnings"].Items()) Note(warning.Text());
   return description;
+}
+
+std::string WithFlagNames(std::string message) {
+  for (const std::string_view key : kOptionKeys) {
+    const std::string quoted = JsonString(key);
+    const size_t at = message.find(quoted);
+    if (at >= message.find(", not ")) continue;  // the rest quotes the user's own value
+    message.replace(at, quoted.size(), "--" + Join(Split(key == "top_logprobs" ? "logprobs" : key, '_'), "-"));
+  }
+  return message;
 }
 
 std::string RenderWithoutModel(const std::string& request) {

@@ -20,13 +20,16 @@ Json Load(const Model& model);
 // For a request that has a "chat_template" of its own.
 std::string RenderWithoutModel(const std::string& request);
 
+// The library names an option by its key, "top_k", but the user typed --top-k.
+std::string WithFlagNames(std::string message);
+
 // For a call whose arguments came from the command line: what the library refuses in them is a usage error.
 template <class Call>
 auto WithFlags(const Call& call) {
   try {
     return call();
   } catch (const Error& error) {
-    if (error.code() == LODGER_ERROR_INVALID_ARGUMENT) throw UsageError(error.what());
+    if (error.code() == LODGER_ERROR_INVALID_ARGUMENT) throw UsageError(WithFlagNames(error.what()));
     throw;
   }
 }

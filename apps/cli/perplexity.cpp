@@ -2,6 +2,7 @@
 // model uses one, and the tokens after its middle are scored. That is llama.cpp's method, so the figures compare.
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <span>
 
 #include "cli/commands.h"
@@ -16,10 +17,29 @@ namespace {
 
 constexpr const char* kDefaultWindow = "512";
 constexpr size_t kSmallestWindow = 3;
-// Logits are fetched a slice at a time. The library keeps the part of the window that it has already read.
-constexpr size_t kSliceBytes = size_t{64} << 20;
+// A window with more logits than this is scored in slices, and each slice reads the window from its start.
+constexpr size_t kSliceBytes = size_t{512} << 20;
 
 using Row = std::span<const float>;
+
+// Stays in the library's buffer, which Model::Logits would copy.
+class Logits {
+ public:
+  Logits(const Model& model, std::span<const int32_t> ids, size_t first) : rows_(ids.size() - first) {
+    lodger_buffer* buffer = nullptr;
+    internal::Check(lodger_logits(model.handle(), ids.data(), ids.size(), first, &buffer));
+    buffer_.reset(buffer);
+  }
+
+  Row operator[](size_t row) const {
+    const size_t width = lodger_buffer_size(buffer_.get()) / sizeof(float) / rows_;
+    return {static_cast<const float*>(lodger_buffer_data(buffer_.get())) + row * width, width};
+  }
+
+ private:
+  size_t rows_;
+  std::unique_ptr<lodger_buffer, void (*)(lodger_buffer*)> buffer_{nullptr, lodger_buffer_free};
+};
 
 double LogSumExp(Row logits) {
   const float top = *std::max_element(logits.begin(), logits.end());
@@ -63,15 +83,15 @@ struct Scores {
 // Scores ids[first + 1] and those after it.
 void ScoreSlice(const Model& model, const std::optional<Model>& against, std::span<const int32_t> ids, size_t first,
                 Scores& scores) {
-  const std::vector<int32_t> read(ids.begin(), ids.end() - 1);
-  const std::vector<float> logits = model.Logits(read, first);
-  const std::vector<float> reference = against ? against->Logits(read, first) : std::vector<float>();
-  const size_t width = logits.size() / (read.size() - first);
+  const std::span<const int32_t> read = ids.first(ids.size() - 1);
+  const Logits logits(model, read, first);
+  std::optional<Logits> reference;
+  if (against) reference.emplace(*against, read, first);
   for (size_t row = 0; row < read.size() - first; ++row) {
-    const Row values = Row(logits).subspan(row * width, width);
+    const Row values = logits[row];
     const double log_sum = LogSumExp(values);
     scores.surprise.Add(log_sum - values[ids[first + row + 1]]);
-    if (against) scores.divergence.Add(Divergence(Row(reference).subspan(row * width, width), values, log_sum));
+    if (reference) scores.divergence.Add(Divergence((*reference)[row], values, log_sum));
   }
   if (!std::isfinite(scores.surprise.sum + scores.divergence.sum)) {
     throw Failure("The logits are not all numbers. The weights are probably damaged; download them again.");

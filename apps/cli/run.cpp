@@ -44,7 +44,7 @@ void RefuseIdleFlags(const Arguments& arguments, bool chat) {
 
 // Rendering checks a whole request, and needs no model. So a slip in a flag costs neither a download nor a load.
 void CheckRequestOptions(JsonObject request) {
-  request.Add("messages", "[" + Message("user", "") + "]").Add("chat_template", R"("-")");
+  request.Add("messages", "[" + Message("user", "") + "]").Add("chat_template", R"("{{ 1 }}")");
   WithFlags([&] { RenderWithoutModel(request.Dump()); });
 }
 

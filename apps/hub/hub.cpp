@@ -52,6 +52,27 @@ std::optional<LocalModel> FindAnyCached(const Name& name, Need need) {
   return std::nullopt;
 }
 
+struct Removal {
+  bool everything = true;
+  std::vector<std::pair<std::string, Listing>> files;  // by commit
+};
+
+Removal PlanRemoval(const CachedRepository& cache, const Name& name) {
+  const std::string absent = name.Text() + " is not in the cache. `lodger list` shows what is.";
+  if (!os::IsFolder(cache.folder())) throw Failure(absent);
+  Removal removal;
+  if (name.quant.empty()) return removal;
+  for (const std::string& commit : cache.Commits()) {
+    const Listing files = cache.PresentFiles(commit);
+    const std::vector<GgufModel> matches = MatchingModels(GgufModels(files), name.quant);
+    if (matches.size() > 1) throw Failure(name.Text() + " matches several files. Give a name from `lodger list`.");
+    if (!matches.empty()) removal.files.emplace_back(commit, matches[0].parts);
+    if (files.size() > (matches.empty() ? 0 : matches[0].parts.size())) removal.everything = false;
+  }
+  if (removal.files.empty()) throw Failure(absent);
+  return removal;
+}
+
 }  // namespace
 
 std::optional<LocalModel> FindCached(const Name& name, Need need) {
@@ -148,25 +169,14 @@ std::vector<CacheEntry> ListCache() {
   return entries;
 }
 
+void RequireInCache(const Name& name) { PlanRemoval(CachedRepository(name.repository), name); }
+
 uint64_t RemoveFromCache(const Name& name) {
   const CachedRepository cache(name.repository);
-  const std::string absent = name.Text() + " is not in the cache. `lodger list` shows what is.";
-  if (!os::IsFolder(cache.folder())) throw Failure(absent);
-  if (name.quant.empty()) return cache.RemoveAll();
-
-  std::vector<std::pair<std::string, Listing>> doomed;
-  size_t others = 0;
-  for (const std::string& commit : cache.Commits()) {
-    const Listing files = cache.PresentFiles(commit);
-    const std::vector<GgufModel> matches = MatchingModels(GgufModels(files), name.quant);
-    if (matches.size() > 1) throw Failure(name.Text() + " matches several files. Give a name from `lodger list`.");
-    if (!matches.empty()) doomed.emplace_back(commit, matches[0].parts);
-    others += files.size() - (matches.empty() ? 0 : matches[0].parts.size());
-  }
-  if (doomed.empty()) throw Failure(absent);
-  if (others == 0) return cache.RemoveAll();
+  const Removal removal = PlanRemoval(cache, name);
+  if (removal.everything) return cache.RemoveAll();
   uint64_t freed = 0;
-  for (const auto& [commit, files] : doomed) freed += cache.RemoveFiles(commit, files);
+  for (const auto& [commit, files] : removal.files) freed += cache.RemoveFiles(commit, files);
   return freed;
 }
 

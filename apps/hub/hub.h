@@ -37,6 +37,9 @@ struct CacheEntry {
 
 std::vector<CacheEntry> ListCache();
 
+// Throws Failure unless RemoveFromCache would find just what the name means.
+void RequireInCache(const Name& name);
+
 // Removes a repository, or one quantisation of it, and gives the bytes freed.
 uint64_t RemoveFromCache(const Name& name);
 
