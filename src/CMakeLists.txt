@@ -21,7 +21,7 @@ lodger_module(plan lodger_graph)
 lodger_module(backend/reference lodger_plan)
 add_subdirectory(backend/cpu)
 lodger_module(backend lodger_backend_reference lodger_backend_cpu)
-lodger_module(chat lodger_text_template lodger_text_tokenizer)
+lodger_module(chat lodger_platform lodger_text_template lodger_text_tokenizer)
 lodger_module(runtime lodger_backend lodger_chat lodger_formats lodger_models)
 
 file(GLOB capi_sources CONFIGURE_DEPENDS capi/*.cpp)
