@@ -21,7 +21,7 @@ constexpr std::string_view kWeights = "model.safetensors";
 
 using Templates = std::map<std::string, std::string, std::less<>>;
 
-// Python writes NaN and Infinity, which JSON lacks. They become null.
+// Python writes NaN and Infinity, which JSON lacks. They become strings, so that a setting that is read is refused.
 std::string WithoutNonFinite(std::string_view text) {
   constexpr std::array<std::string_view, 3> kWords = {"NaN", "Infinity", "-Infinity"};
   std::string out;
@@ -29,7 +29,7 @@ std::string WithoutNonFinite(std::string_view text) {
   while (!text.empty()) {
     const auto* word = std::find_if(kWords.begin(), kWords.end(), [&](auto each) { return text.starts_with(each); });
     if (!in_string && word != kWords.end()) {
-      out += "null";
+      out += Concat('"', *word, '"');
       text.remove_prefix(word->size());
       continue;
     }

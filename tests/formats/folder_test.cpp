@@ -211,10 +211,12 @@ TEST_F(Folder, SettingsAreReadAsPeopleAndPythonSaveThem) {
   for (const char letter : text) utf16 += {letter, '\0'};
   for (const std::string& bytes : {text, "\xef\xbb\xbf" + text, utf16}) {
     folder.Write("config.json", bytes);
-    EXPECT_EQ(*Open()->Describe().Find("metadata"), J(R"({"a": "NaN \" Infinity", "b": [null, null]})"));
+    EXPECT_EQ(*Open()->Describe().Find("metadata"), J(R"({"a": "NaN \" Infinity", "b": ["NaN", "-Infinity"]})"));
     folder.Write("tokenizer_config.json", bytes);
-    EXPECT_EQ(*Open()->ReadJson("tokenizer_config.json").Find("b"), J("[null, null]"));
+    EXPECT_EQ(*Open()->ReadJson("tokenizer_config.json").Find("b"), J(R"(["NaN", "-Infinity"])"));
   }
+  folder.Write("generation_config.json", R"({"temperature": NaN})");
+  EXPECT_ERROR(Open()->GenerationDefaults(), kBadModel, "temperature must be a number");
   for (const std::string_view bytes : {"{\"a\": 1", "{\"a\": \"\xe9\"}", "[]", ""}) {
     folder.Write("config.json", bytes);
     EXPECT_ERROR(Open(), kBadModel, "config.json");
