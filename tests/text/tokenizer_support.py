@@ -64,37 +64,15 @@ def save_gguf(tokenizer: Tokenizer, folder: Path, name: str, scores: list[float]
     return path
 
 
-FRAGMENTS = [
-    *"the quick Brown FOX camelCase HTTPServer a b ab abc aaa x_y 0 12 345 6789012 3.14 1,000 / // . ... ! ?! -".split(
-        " "
-    ),
-    *"'s 'S 't 're 'RE 've 'm 'll 'Ll 'd 'ſ ' \" ( ) [ ] { } < > <| |> $ + = ^ ` ~ \\ # _ — … “ 。 ！".split(" "),
-    *"é e\u0301 \u0301 \u0323\u0307 \u0338 Å \u212b ß İ Σ ǅ ʰ ﬁ ㍿ ² ½ Ⅷ ٣ ３ ⓐ привет мир 中文 日本語 かな カナ ｶﾞ".split(
-        " "
-    ),
-    *"한국어 \u1112\u1161\u11ab \u11a8 हिन्दी ไทย עברית 🙂 👩\u200d👧 ▁ ▁▁ Ġ \ufeff \ufffd \0 \x04 \x1c \x7f \xad".split(
-        " "
-    ),
-    *[
-        " ",
-        " ",
-        " ",
-        " ",
-        "  ",
-        "    ",
-        "\n",
-        "\n\n",
-        "\r\n",
-        "\r",
-        "\t",
-        " \n",
-        "\x0b",
-        "\x85",
-        "\xa0",
-        "\u2028",
-        "\u3000",
-    ],
+WORDS = [
+    "the quick Brown FOX camelCase HTTPServer a b ab abc aaa x_y 0 12 345 6789012 3.14 1,000 / // . ... ! ?! -",
+    "'s 'S 't 're 'RE 've 'm 'll 'Ll 'd 'ſ ' \" ( ) [ ] { } < > <| |> $ + = ^ ` ~ \\ # _ — … “ 。 ！",
+    "é e\u0301 \u0301 \u0323\u0307 \u0338 Å \u212b ß İ Σ ǅ ʰ ﬁ ㍿ ² ½ Ⅷ ٣ ３ ⓐ",
+    "привет мир 中文 日本語 かな カナ ｶﾞ",
+    "한국어 \u1112\u1161\u11ab \u11a8 हिन्दी ไทย עברית 🙂 👩\u200d👧 ▁ ▁▁ Ġ \ufeff \ufffd \0 \x04 \x1c \x7f \xad",
 ]
+BLANKS = [*" " * 4, "  ", "    ", "\n", "\n\n", "\r\n", "\r", "\t", " \n", "\x0b", "\x85", "\xa0", "\u2028", "\u3000"]
+FRAGMENTS = [*" ".join(WORDS).split(" "), *BLANKS]
 
 
 def random_texts(seed: int, count: int, extra: Sequence[str] = ()) -> list[str]:
