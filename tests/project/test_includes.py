@@ -25,7 +25,7 @@ MAY_INCLUDE = {
     "backend": BACKEND,
     "backend/reference": BACKEND,
     "backend/cpu": BACKEND,
-    "chat": {"base"} | TEXT,
+    "chat": {"base", "platform/local_time.h"} | TEXT,
     "runtime": RUNTIME,
     "capi": RUNTIME | {"lodger/lodger.h"},
 }

@@ -1,5 +1,6 @@
 """An installed Lodger, moved to another folder, serves the command and both kinds of consumer."""
 
+import json
 import os
 import shlex
 import subprocess
@@ -24,7 +25,8 @@ def output_of(*command, **environment):
 
 
 def assert_answers(program, smollm, **environment):
-    assert "Paris" in output_of(program, smollm, "What is the capital of France? Answer briefly.", **environment)
+    request = {"messages": [{"role": "user", "content": "What is the capital of France?"}], "temperature": 0}
+    assert "Paris" in output_of(program, smollm, json.dumps(request), **environment)
 
 
 @pytest.fixture(scope="module")
