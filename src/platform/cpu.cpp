@@ -41,6 +41,7 @@ void WriteMode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
 CpuFeatures DetectCpu() {
   CpuFeatures features;
 #ifdef __x86_64__
+  features.amd = Leaf(0, 0).b == signature_AMD_ebx;
   if (!HasAll(Leaf(1, 0).c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C)) return features;
   constexpr unsigned kYmmState = 0x06;
   constexpr unsigned kZmmState = 0xe6;

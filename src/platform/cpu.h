@@ -5,8 +5,9 @@
 
 namespace lodger {
 
-// Each is true only if the operating system saves the registers too.
+// An instruction set counts only if the operating system saves its registers too.
 struct CpuFeatures {
+  bool amd = false;
   bool avx2 = false;  // with FMA and F16C
   bool avx_vnni = false;
   bool avx512_vnni = false;  // with F, BW, DQ and VL

@@ -28,7 +28,8 @@ struct ProductArgs {
   int blocks;              // of 32 columns
   const std::byte* input;  // [tile][block][token of the tile]; a kernel for few tokens has one tile
   int tiles;
-  float* totals;  // [panel][token][16], with whole tiles of tokens
+  float* totals;       // [panel][token][16], with whole tiles of tokens
+  int prefetch_bytes;  // how far ahead a kernel for few tokens prefetches
 };
 
 struct MatrixKernels {

@@ -51,6 +51,9 @@ struct Slice {
 
 }  // namespace
 
+// Measured on Zen 5, where one stream beats four by a quarter, and on Ice Lake, where it is the other way round.
+Streaming Streaming::ForThisCpu() { return DetectCpu().amd ? Streaming{1, 4096} : Streaming{kMaxTaskPanels, 1024}; }
+
 struct LinearRunner::Job {
   const LinearOp& op;
   const LinearOp& following;
@@ -158,8 +161,18 @@ void LinearRunner::Multiply(const Job& job, int task, int thread) {
     const std::byte* input = (job.few() ? scratch.inputs : shared_inputs_.data()) + job.OffsetOf(operand.input);
     const int tile = job.TileOf(kernels);
     const auto product = job.few() ? kernels.few[std::countr_zero(static_cast<unsigned>(tile))] : kernels.many;
-    product({slice.PanelsOf(operand), after, job.blocks(), input, DivideUp(job.tokens, tile), totals});
-    return Totals{totals, job.PaddedFor(kernels), slice.BiasOf(operand)};
+    const int padded_tokens = job.PaddedFor(kernels);
+    ProductArgs args = {{},     slice.PanelsOf(operand),  job.blocks(), input, padded_tokens / tile,
+                        totals, streaming_.prefetch_bytes};
+    for (int left = slice.count; left > 0; args.totals += args.panels.count * padded_tokens * kPanelRows) {
+      args.panels = args.next;
+      args.panels.count = job.few() ? std::min(left, streaming_.panels) : left;
+      left -= args.panels.count;
+      args.next.data += args.panels.count * args.panels.panel_bytes;
+      if (left == 0) args.next = after;
+      product(args);
+    }
+    return Totals{totals, padded_tokens, slice.BiasOf(operand)};
   };
 
   const LinearOp::Target& target = *slice.target;

@@ -38,10 +38,19 @@ struct LinearOp {
   int many_panels = 0;
 };
 
+// How a core draws the most from memory when there are few tokens. It changes no bits.
+struct Streaming {
+  int panels;  // read side by side
+  int prefetch_bytes;
+
+  static Streaming ForThisCpu();
+};
+
 class LinearRunner {
  public:
-  LinearRunner(const KernelSet& kernels, ThreadPool& pool, int max_tokens)
-      : kernels_(kernels), pool_(pool), max_tokens_(max_tokens) {}
+  LinearRunner(const KernelSet& kernels, ThreadPool& pool, int max_tokens,
+               Streaming streaming = Streaming::ForThisCpu())
+      : kernels_(kernels), pool_(pool), max_tokens_(max_tokens), streaming_(streaming) {}
 
   // Every step is admitted, then the scratch memory is allocated, and then steps may run.
   void Admit(LinearOp& op);
@@ -66,6 +75,7 @@ class LinearRunner {
   const KernelSet& kernels_;
   ThreadPool& pool_;
   int max_tokens_;
+  Streaming streaming_;
   size_t max_columns_ = 0;
   size_t max_token_bytes_ = 0;  // of all of a step's prepared inputs
   int max_tile_tokens_ = kFewTokens;

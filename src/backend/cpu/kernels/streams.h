@@ -1,12 +1,10 @@
-// Reads several panels side by side. A core draws a fifth more from memory over four to eight streams than over one.
+// Reads panels side by side, prefetching ahead of each.
 #pragma once
 
 #include "backend/cpu/kernels/vector.h"
 
 namespace lodger::cpu {
 namespace {
-
-inline constexpr size_t kPrefetchDistance = 1024;
 
 enum class Into : uint8_t { kSecondLevel = 2, kFirstLevel = 3 };
 
@@ -24,7 +22,7 @@ LODGER_INLINE void Prefetch(uintptr_t address) {
 template <int kBytes, class Visit>
 LODGER_INLINE void AcrossPanels(const ProductArgs& args, size_t offset, Visit visit) {
   const size_t panel_bytes = args.panels.panel_bytes;
-  const size_t further = offset + kPrefetchDistance;
+  const size_t further = offset + args.prefetch_bytes;
   const bool past_end = further >= panel_bytes;
   uintptr_t ahead = past_end ? reinterpret_cast<uintptr_t>(args.next.data) + further - panel_bytes
                              : reinterpret_cast<uintptr_t>(args.panels.data) + further;
