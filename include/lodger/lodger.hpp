@@ -1,6 +1,6 @@
 // A thin C++17 layer over lodger.h, which documents every call: handles are owned, and errors are thrown.
-#ifndef LODGER_LODGER_HPP_
-#define LODGER_LODGER_HPP_
+#ifndef LODGER_LODGER_CXX_H_
+#define LODGER_LODGER_CXX_H_
 
 #include <cstdint>
 #include <memory>
@@ -37,7 +37,8 @@ template <class Container>
 Container Take(lodger_buffer* buffer) {
   const std::unique_ptr<lodger_buffer, void (*)(lodger_buffer*)> owned(buffer, lodger_buffer_free);
   const auto* items = static_cast<const typename Container::value_type*>(lodger_buffer_data(buffer));
-  return Container(items, items + lodger_buffer_size(buffer) / sizeof *items);
+  const uint64_t count = lodger_buffer_size(buffer) / sizeof *items;
+  return Container(items, items + count);
 }
 
 // Calls a function whose last parameter receives a buffer.
@@ -149,4 +150,4 @@ class Model {
 }  // namespace v1
 }  // namespace lodger
 
-#endif  // LODGER_LODGER_HPP_
+#endif  // LODGER_LODGER_CXX_H_

@@ -26,6 +26,15 @@ class JoinedThread {
   std::thread thread_;
 };
 
+template <class Make>
+void MakeEarly(Make make) noexcept {
+  try {
+    make();
+  } catch (...) {
+    // The call that needs the part tries again, and reports the error.
+  }
+}
+
 uint32_t GgufFileTypeOf(const ModelFiles& files, const TensorSet& tensors) {
   if (const Metadata* metadata = files.metadata()) {
     if (const auto stored = metadata->Integer("general.file_type")) return static_cast<uint32_t>(*stored);
@@ -77,15 +86,14 @@ void ModelParts::Load() {
     const std::lock_guard lock(ready_mutex_);
     if (ready_ != nullptr) return;
   }
-  const JoinedThread beside([&] {
-    try {
-      tokenizer();
-      chat_template();
-    } catch (...) {
-      // The call that needs the part tries again, and reports the error.
-    }
-  });
-  loaded();
+  const Stopwatch watch;
+  {
+    // Once the weights are in the cache, the tokenizer takes longer than all the rest.
+    const JoinedThread beside([&] { MakeEarly([&] { tokenizer(); }); });
+    loaded();
+    MakeEarly([&] { chat_template(); });
+  }
+  loaded().load_ms = open_ms_ + watch.elapsed_ms();
 }
 
 void ModelParts::Cancel() noexcept {

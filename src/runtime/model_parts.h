@@ -1,6 +1,7 @@
 // All that an open model owns. Each part is made by the first call that needs it, and its error is that call's.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -60,7 +61,7 @@ class ModelParts {
         : description(executable->Describe()), engine(plan, std::move(executable)) {}
 
     Json description;
-    double load_ms = 0;
+    std::atomic<double> load_ms{0};
     Engine engine;
   };
 
