@@ -62,15 +62,35 @@ std::string LogitBiasOf(const Values& values) {
   return biases.Dump();
 }
 
-// Declares the arguments of one command. Values are taken as they were typed: CLI11's conversions give "{}" and
-// "[a,b]" meanings of their own.
+// CLI11 gives "{}", "[[aa]]", "++", a command's name and an empty "--flag=" meanings of their own. So a value passes
+// through it behind a mark, and comes out as it was typed.
+constexpr char kMark = '\xff';
+
+size_t StartOfValue(const std::string& word) {
+  if (!word.starts_with('-')) return 0;
+  const size_t equals = word.starts_with("--") ? word.find('=') : std::string::npos;
+  return equals == std::string::npos ? equals : equals + 1;
+}
+
+std::string Marked(std::string word) {
+  if (const size_t at = StartOfValue(word); at != std::string::npos) word.insert(at, 1, kMark);
+  return word;
+}
+
+std::string Unmarked(std::string word) {
+  if (const size_t at = StartOfValue(word); at < word.size() && word[at] == kMark) word.erase(at, 1);
+  return word;
+}
+
+// Declares the arguments of one command.
 class Syntax {
  public:
   Syntax(CLI::App* app, Arguments& arguments) : app_(app), arguments_(arguments) {}
 
   CLI::Option* Many(const std::string& name, const char* type, const char* help,
                     const std::function<void(const Values&)>& take) {
-    const CLI::callback_t callback = [take](const CLI::results_t& values) {
+    const CLI::callback_t callback = [take](Values values) {
+      for (std::string& value : values) value = Unmarked(value);
       take(values);
       return true;
     };
@@ -293,8 +313,10 @@ Command ParseCommandLine(int argc, const char* const* argv, Arguments& arguments
   if (chosen == nullptr && argc > 1 && !first.starts_with('-')) {
     throw UsageError("\"" + OneLine(first) + "\" is not a command. See `lodger --help`.");
   }
+  Values reversed;
+  for (int i = argc - 1; i > 0; --i) reversed.push_back(i == 1 ? first : Marked(argv[i]));
   try {
-    app.parse(argc, argv);
+    app.parse(reversed);
   } catch (const CLI::CallForHelp&) {
     Print(app.help());
     return nullptr;
@@ -302,9 +324,12 @@ Command ParseCommandLine(int argc, const char* const* argv, Arguments& arguments
     Print(std::string(version.what()) + "\n");
     return nullptr;
   } catch (const CLI::ParseError& error) {
-    const bool stray_words = dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr && first == "run";
-    throw UsageError(std::string(error.what()) + ". " +
-                     (stray_words ? "A prompt of several words needs quotes. " : "") + "See `lodger " +
+    const Values extras = app.remaining(true);
+    const bool stray_words = first == "run" && !extras.empty() && extras[0].starts_with(kMark);
+    std::string reason = error.what();
+    std::erase(reason, kMark);
+    if (reason.starts_with("lodger: ") || reason.starts_with(first + ": ")) reason.erase(0, reason.find(' ') + 1);
+    throw UsageError(reason + ". " + (stray_words ? "A prompt of several words needs quotes. " : "") + "See `lodger " +
                      (chosen != nullptr ? first + " " : "") + "--help`.");
   }
   if (chosen == nullptr) throw UsageError("A command is needed.\n\n" + std::string(Trimmed(app.help())));

@@ -23,7 +23,7 @@ std::string Shown(const Json& value) {
 std::string ShownMembers(const Json& object) {
   std::vector<std::string> parts;
   for (auto [key, value] : object.Members()) {
-    if (value.is_array() || value.is_object()) continue;
+    if (value.is_array() || value.is_object() || key.starts_with("weight_cache")) continue;
     parts.push_back(OneLine(Join(Split(key, '_'), " ")) + " " + Shown(value));
   }
   return Join(parts, ", ");

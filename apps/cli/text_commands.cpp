@@ -31,7 +31,12 @@ std::string Render(const Arguments& arguments) {
   const std::string request = ReadText(path);
   if (Trimmed(request).empty()) throw Failure(SourceName(path) + R"( is empty. Write {"messages": [...]} in it.)");
   if (!arguments.template_file) return OpenModel(arguments, hub::Need::kText).RenderPrompt(request);
-  return RenderWithoutModel(WithTemplate(request, SourceName(path), ReadText(*arguments.template_file)));
+  const std::string jinja = ReadText(*arguments.template_file);
+  // The library would take such a text for the name of one of a model's templates.
+  if (jinja.find("{{") == std::string::npos && jinja.find("{%") == std::string::npos) {
+    throw Failure(SourceName(*arguments.template_file) + " is not a chat template: it has no {{ }} and no {% %}.");
+  }
+  return RenderWithoutModel(WithTemplate(request, SourceName(path), jinja));
 }
 
 }  // namespace

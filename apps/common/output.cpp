@@ -73,12 +73,13 @@ void Progress::Update(double fraction, std::string_view detail) {
     Note(label_ + ": " + status);
     return;
   }
-  std::string bar(kBarCells, ' ');
-  bar.replace(0, static_cast<size_t>(fraction * kBarCells), static_cast<size_t>(fraction * kBarCells), '=');
   // A line that wraps could not be erased.
   const auto room = static_cast<size_t>(std::max(os::TerminalSize().columns - 4, 1));
-  const bool bar_fits = label_.size() + bar.size() + status.size() + 4 <= room;
-  os::WriteError("\r" + OneLine(label_ + (bar_fits ? " [" + bar + "] " : " ") + status, room) + "\x1b[K");
+  const auto fits = [&](size_t cells) { return label_.size() + cells + status.size() + 4 <= room; };
+  const size_t cells = fits(kBarCells) ? kBarCells : kBarCells / 2;
+  const auto filled = static_cast<size_t>(fraction * static_cast<double>(cells));
+  const std::string bar = " [" + std::string(filled, '=') + std::string(cells - filled, ' ') + "] ";
+  os::WriteError("\r" + OneLine(label_ + (fits(cells) ? bar : " ") + status, room) + "\x1b[K");
   drawn_ = true;
 }
 
