@@ -1,6 +1,5 @@
 #include "chat/chat_template.h"
 
-#include <algorithm>
 #include <optional>
 
 #include "chat/conversation.h"
@@ -51,6 +50,46 @@ bool HasItems(const Json& object, std::string_view key) {
        ", so it would have no effect. Leave it out, or give a chat_template that reads it.");
 }
 
+// Many templates skip a message whose role they do not expect, or not in that place. To find such a message, the chat
+// is rendered with a numbered tag after the text of each. Tags are digits, which no change of case or escape alters.
+// The user's and the assistant's turns are exempt, since templates rewrite or drop old ones on purpose. So is a
+// first system message in mid-turn, since Mistral's templates show it only with a user's message at the end.
+void RequireMessagesShown(const ChatTemplate& chat, const Json& request) {
+  constexpr std::string_view kTagStart = "9081726354";
+  constexpr size_t kFirstNumber = 1'000'000'000;  // so that all numbers have ten digits
+  Json::Array messages = request.Find("messages")->AsArray("");
+  const bool mid_turn = messages.back().Find("role")->AsString("") != "user";
+  std::map<std::string, size_t, std::less<>> missing;
+  for (size_t i = 0; i < messages.size(); ++i) {
+    const std::string& role = messages[i].Find("role")->AsString("");
+    const Json* content = messages[i].Given("content");
+    if (role == "user" || role == "assistant" || content == nullptr || TextOf(*content).empty()) continue;
+    if (i == 0 && role == "system" && mid_turn) continue;
+    const std::string number = Concat(kFirstNumber + i);
+    messages[i].Set("content", WithSuffix(*content, Concat(kTagStart, number)));
+    missing.emplace(number, i);
+  }
+  if (missing.empty()) return;
+
+  Json tagged = request;
+  tagged.Set("messages", std::move(messages));
+  std::string prompt;
+  try {
+    prompt = chat.Render(tagged).text;
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kTemplate) return;  // the template insists on some text, and so reads it
+    throw;
+  }
+  for (size_t at = prompt.find(kTagStart); at != std::string::npos; at = prompt.find(kTagStart, at + 1)) {
+    missing.erase(prompt.substr(at + kTagStart.size(), 10));
+  }
+  if (missing.empty()) return;
+  const size_t index = missing.begin()->second;
+  Fail(ErrorCode::kInvalidArgument, "The chat template leaves out messages[", index, "], whose role is ",
+       Quoted(request.Find("messages")->AsArray("")[index].Find("role")->AsString("")),
+       ", so the model would not see it. Move its text to a first \"system\" message or to a \"user\" message.");
+}
+
 }  // namespace
 
 struct ChatTemplate::State {
@@ -70,6 +109,7 @@ std::shared_ptr<const Parsed> ChatTemplate::State::Choose(const Json& request) c
   if (const auto found = templates.find(name); found != templates.end()) return found->second;
   if (given != nullptr && name.find('{') != std::string_view::npos) return std::make_shared<Parsed>(name);
 
+  if (name.empty()) Fail(ErrorCode::kInvalidArgument, "The chat template is empty.");
   if (given == nullptr && templates.empty()) {
     Fail(ErrorCode::kTemplate,
          "The model has no chat template, so it cannot take messages. Give it a raw prompt instead (\"prompt\" in a "
@@ -156,6 +196,7 @@ void ChatTemplate::RequireAllUsed(const Json& request) const {
       FailUnused(Concat("messages[", index, "].tool_calls"));
     ++index;
   }
+  RequireMessagesShown(*this, request);
 }
 
 }  // namespace lodger

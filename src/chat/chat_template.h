@@ -26,7 +26,7 @@ class ChatTemplate {
   MarkedText Render(const Json& request) const;
 
   // Fails if the request has "tools", "documents" or a name in "chat_template_kwargs" that its template never reads,
-  // so that the model would not see it. Render leaves such input out, as Transformers does.
+  // or a message that it skips, so that the model would not see it. Render leaves such input out, as Transformers does.
   void RequireAllUsed(const Json& request) const;
 
  private:

@@ -72,20 +72,6 @@ Json WithParsedArguments(const Json& calls) {
   return parsed;
 }
 
-std::string TextOf(const Json& content) {
-  if (content.is_string()) return content.AsString("");
-  std::string text;
-  for (const Json& part : content.AsArray("")) text += part.Find("text")->AsString("");
-  return text;
-}
-
-Json ShapeContent(const Json& content, bool join, std::string_view suffix) {
-  if (join || content.is_string()) return Concat(TextOf(content), suffix);
-  Json::Array parts = content.AsArray("");
-  if (!parts.empty()) parts.back().Set("text", Concat(parts.back().Find("text")->AsString(""), suffix));
-  return parts;
-}
-
 // As in Transformers, null fields are left out, and reasoning goes under both names that templates read.
 Value MessageValue(Budget& budget, const Json& message, bool join, bool parse_arguments, std::string_view suffix) {
   Dict dict(budget);
@@ -100,7 +86,7 @@ Value MessageValue(Budget& budget, const Json& message, bool join, bool parse_ar
   for (const auto& [key, value] : message.AsObject("")) {
     if (value.is_null()) continue;
     if (key == "content") {
-      set(key, ShapeContent(value, join, suffix));
+      set(key, WithSuffix(join ? Json(TextOf(value)) : value, suffix));
     } else if (key == "tool_calls" && parse_arguments) {
       set(key, WithParsedArguments(value));
     } else {
@@ -112,6 +98,20 @@ Value MessageValue(Budget& budget, const Json& message, bool join, bool parse_ar
 }
 
 }  // namespace
+
+std::string TextOf(const Json& content) {
+  if (content.is_string()) return content.AsString("");
+  std::string text;
+  for (const Json& part : content.AsArray("")) text += part.Find("text")->AsString("");
+  return text;
+}
+
+Json WithSuffix(const Json& content, std::string_view suffix) {
+  if (content.is_string()) return Concat(content.AsString(""), suffix);
+  Json::Array parts = content.AsArray("");
+  if (!parts.empty()) parts.back().Set("text", Concat(parts.back().Find("text")->AsString(""), suffix));
+  return parts;
+}
 
 Conversation::Conversation(const Json& request) : request_(request), messages_(MessagesOf(request)) {
   for (size_t i = 0; i < messages_.size(); ++i) CheckMessage(messages_[i], Concat("messages[", i, "]"));
@@ -219,7 +219,10 @@ bool Conversation::JoinUnreadParts(const Dict& variables, Shape& shape) const {
   bool found = false;
   for (size_t i = 0; i < size(); ++i) {
     const Value* content = messages[i].dict().Find("content");
-    if (content == nullptr || !content->is_sequence() || content->sequence().opened) continue;
+    if (content == nullptr || !content->is_sequence()) continue;
+    const std::vector<Value>& parts = content->sequence().items;
+    const auto was_read = [](const Value& part) { return part.dict().WasAsked("text"); };
+    if (!parts.empty() && std::all_of(parts.begin(), parts.end(), was_read)) continue;
     shape.join_parts[i] = true;
     found = true;
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -10,6 +11,10 @@
 #include "text/template/value.h"
 
 namespace lodger {
+
+// Both take a checked message's content: a string, or a list of text parts.
+std::string TextOf(const Json& content);
+Json WithSuffix(const Json& content, std::string_view suffix);
 
 // Refers to the request, which must outlive it.
 class Conversation {
@@ -30,7 +35,7 @@ class Conversation {
   // Adds the request's variables, over any of the same name.
   void AddVariables(jinja::Budget& budget, const Shape& shape, jinja::Dict& variables) const;
 
-  // After a rendering: marks each message whose parts the template did not look at. False if there was none.
+  // After a rendering: marks each message with a part whose text the template left unread. False if there was none.
   bool JoinUnreadParts(const jinja::Dict& variables, Shape& shape) const;
 
   // Cuts the prompt at the end of the last message's text, if the request continues that message.

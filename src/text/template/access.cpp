@@ -68,22 +68,19 @@ Value SliceString(Budget& budget, const Value& string, const Value& start, const
 Value GetAttribute(Budget& budget, const Value& object, const Value& name) {
   object.RequireDefined();
   if (std::optional<Value> attribute = FindAttribute(budget, object, name)) return *std::move(attribute);
-  const Value* found = object.is_dict() ? object.dict().Find(name) : nullptr;
+  const Value* found = object.is_dict() ? object.dict().Ask(name) : nullptr;
   return found != nullptr ? *found : Value::Undefined(name);
 }
 
 Value GetItem(Budget& budget, const Value& object, const Value& key) {
   object.RequireDefined();
   if (object.is_dict() && (key.kind() < Kind::kSequence || key.is(Flavor::kTuple))) {
-    if (const Value* found = object.dict().Find(key)) return *found;
+    if (const Value* found = object.dict().Ask(key)) return *found;
   } else if (object.is_indexable() && key.is_whole()) {
-    Sequence& sequence = object.sequence();
+    const Sequence& sequence = object.sequence();
     const auto size = static_cast<int64_t>(sequence.size);
     const int64_t index = key.integer() < 0 ? key.integer() + size : key.integer();
-    if (index >= 0 && index < size) {
-      sequence.opened = sequence.opened || size == 1;
-      return sequence.At(index);
-    }
+    if (index >= 0 && index < size) return sequence.At(index);
   } else if (object.is_string() && key.is_whole()) {
     const size_t at = OffsetOf(budget, object.text(), key.integer());
     if (at != kNowhere) return object.Substring(at, NextCharacter(object.bytes(), at));
@@ -98,8 +95,7 @@ Value GetSlice(Budget& budget, const Value& object, const Value& start, const Va
   if (stride == 0) Raise("the step of a slice cannot be zero.");
   if (object.is_string()) return SliceString(budget, object, start, stop, stride);
   if (!object.is_indexable()) Raise(object.type_name(), " cannot be sliced.");
-  Sequence& sequence = object.sequence();
-  sequence.opened = true;
+  const Sequence& sequence = object.sequence();
   const Slice slice = ResolveSlice(sequence.size, start, stop, stride);
   if (!object.is(Flavor::kRange)) return Value::List(budget, Pick(sequence.items, slice), sequence.flavor);
   const auto scale = [&](int64_t n) {
@@ -121,7 +117,6 @@ std::vector<Value> Items(Budget& budget, const Value& value) {
   std::vector<Value> items;
   if (value.is_sequence()) {
     Sequence& sequence = value.sequence();
-    sequence.opened = true;
     items.reserve(sequence.size - sequence.consumed);
     for (size_t i = sequence.consumed; i < sequence.size; ++i) items.push_back(sequence.At(i));
     if (sequence.flavor == Flavor::kGenerator) sequence.consumed = sequence.size;

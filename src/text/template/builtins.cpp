@@ -25,7 +25,7 @@ Value Values(const Call& call) {
 }
 
 Value Get(const Call& call) {
-  const Value* found = call.self.dict().Find(call[0]);
+  const Value* found = call.self.dict().Ask(call[0]);
   return found != nullptr ? *found : call.OrNone(1);
 }
 

@@ -155,8 +155,9 @@ Value Round(const Call& call) {
   if (digits < 0 || digits > kMaxDigits) Unsupported("rounding to ", Concat(digits), " digits");
   if (method == "common") {
     if (call.self.is_whole()) return Value::Integer(call.self.integer(), call.self.trusted());
-    call.budget.Step(32);
-    return Value::Real(ParseReal(SpellReal(call.self.real(), 'f', digits)).value_or(0), call.self.trusted());
+    const std::string rounded = SpellReal(call.self.real(), 'f', digits);
+    call.budget.Step(32 + rounded.size());
+    return Value::Real(ParseReal(rounded).value_or(0), call.self.trusted());
   }
   if (method != "ceil" && method != "floor") Raise("the method of round must be common, ceil or floor.");
   const double scale = Apply(call.budget, Operator::kPower, Value::Integer(10), Value::Integer(digits)).real();

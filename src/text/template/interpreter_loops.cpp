@@ -16,7 +16,6 @@ class Interpreter::Loop final : public Object, public std::enable_shared_from_th
         charge_(interpreter.budget_) {
     const bool direct = items.is_sequence() && !items.is(Flavor::kGenerator);
     source_ = direct ? items : Value::List(interpreter.budget_, Items(interpreter.budget_, items));
-    source_.sequence().opened = true;
     charge_.Add(sizeof(Loop));
   }
 

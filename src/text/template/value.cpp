@@ -256,6 +256,17 @@ const Value* Dict::Find(std::string_view key) const {
   return index == kNowhere ? nullptr : &entries_[index].second;
 }
 
+const Value* Dict::Ask(const Value& key) {
+  const size_t index = IndexOf(key);
+  if (index < asked_.size()) asked_[index] = true;
+  return index == kNowhere ? nullptr : &entries_[index].second;
+}
+
+bool Dict::WasAsked(std::string_view key) const {
+  const size_t index = IndexOf(key);
+  return index < asked_.size() && asked_[index];
+}
+
 void Dict::Set(const Value& key, Value value) {
   if (const size_t index = IndexOf(key); index != kNowhere) {
     entries_[index].second = std::move(value);

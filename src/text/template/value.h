@@ -6,6 +6,7 @@
 #pragma once
 
 #include <bit>
+#include <bitset>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -124,7 +125,6 @@ struct Sequence {
   std::vector<Value> items;  // for a range: start, stop and step
   size_t size = 0;
   size_t consumed = 0;  // a generator gives each item once
-  bool opened = false;  // whether the template has asked for any item
 
   Value At(size_t index) const;
 };
@@ -142,6 +142,10 @@ class Dict {
   void Set(std::string_view key, Value value);  // with a trusted key
   const std::vector<Entry>& entries() const { return entries_; }
 
+  // Find, on behalf of the template. WasAsked knows the first 64 entries, and says no for the rest.
+  const Value* Ask(const Value& key);
+  bool WasAsked(std::string_view key) const;
+
  private:
   size_t IndexOf(const Value& key) const;
   size_t IndexOf(std::string_view key) const;
@@ -149,6 +153,7 @@ class Dict {
   Charge charge_;
   std::vector<Entry> entries_;
   std::map<std::string, size_t> index_;  // empty while the keys are a few strings
+  std::bitset<64> asked_;
 };
 
 struct Arguments {
