@@ -1,0 +1,72 @@
+"""`lodger template --file` against Transformers, on the templates that model makers publish."""
+
+import json
+import subprocess
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+from tools.fixtures.template import render
+from tools.fixtures.template_requests import REQUESTS
+
+FOLDER = Path(__file__).resolve().parents[3] / "shared" / "data" / "templates"
+NAMES = sorted(path.name for path in FOLDER.glob("*.jinja")) or ["absent"]
+TOKENS = {"bos_token": "<s>", "eos_token": "</s>"}
+
+
+def with_tokens(request):
+    return {**request, "chat_template_kwargs": {**TOKENS, **request.get("chat_template_kwargs", {})}}
+
+
+def run(lodger_bin, path, request):
+    command = [lodger_bin, "template", "--file", path, "-"]
+    return subprocess.run(command, input=json.dumps(request).encode(), capture_output=True, timeout=60)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_gives_the_bytes_of_transformers(lodger_bin, shared_data, name):
+    path = shared_data / "templates" / name
+    template = path.read_text(encoding="utf-8")
+    rendered = set()
+    for title, request in REQUESTS.items():
+        request = with_tokens(request)
+        before = datetime.now()
+        done = run(lodger_bin, path, request)
+        expected = {render(template, request, now) for now in (before, datetime.now())}  # midnight may pass
+        if expected == {None}:
+            assert (done.returncode, done.stdout) == (1, b""), title
+            assert b"chat template" in done.stderr, title
+        else:
+            assert done.returncode == 0, f"{title}: {done.stderr.decode()}"
+            assert done.stdout.decode() in expected, title
+            rendered.add(title)
+    assert {"one message, with tools", "awkward text, with tools"} <= rendered
+
+
+def with_parts(message):
+    content = message["content"]
+    return {**message, "content": [{"type": "text", "text": content}] if content else content}
+
+
+def with_argument_text(message):
+    calls = [
+        {**call, "function": {**call["function"], "arguments": json.dumps(call["function"]["arguments"])}}
+        for call in message.get("tool_calls", [])
+    ]
+    return {**message, "tool_calls": calls or None}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_text_parts_and_argument_text_change_nothing(lodger_bin, shared_data, name):
+    path = shared_data / "templates" / name
+    compared = 0
+    for title in ["awkward text", "system and turns", "continued", "one call", "two calls"]:
+        request = with_tokens(REQUESTS[f"{title}, with tools"])
+        plain = run(lodger_bin, path, request)
+        if plain.returncode == 0:
+            messages = [with_parts(with_argument_text(message)) for message in request["messages"]]
+            sent = run(lodger_bin, path, {**request, "messages": messages})
+            assert sent.stdout.decode() == plain.stdout.decode(), f"{title}: {sent.stderr.decode()}"
+            compared += 1
+    assert compared >= 2
