@@ -55,6 +55,7 @@ Json ParseArguments(const std::string& text, const std::string& where) {
 
 // A call holds its name and arguments under "function", or directly.
 const Json& FunctionOf(const Json& call) { return call.Given("function") != nullptr ? *call.Given("function") : call; }
+const Json& FunctionOf(Json&& call) = delete;
 
 Json WithParsedArguments(const Json& calls) {
   Json::Array parsed = calls.AsArray("");

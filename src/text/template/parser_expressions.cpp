@@ -135,7 +135,7 @@ Node* Parser::ParsePrimary() {
   }
   if (value.is_undefined()) Raise(Quoted(text), " is no number.");
   Node* node = Make(NodeKind::kConstant);
-  node->value = value;
+  node->value = std::move(value);
   return node;
 }
 
