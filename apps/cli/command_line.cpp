@@ -31,7 +31,7 @@ std::string NumberOf(const std::string& flag, const std::string& text) {
 }
 
 // JSON would carry broken text as U+FFFD, which is not what was asked for.
-const std::string& CheckedText(const std::string& name, const std::string& text) {
+std::string CheckedText(const std::string& name, const std::string& text) {
   try {
     RequireUtf8(text, name);
   } catch (const Failure& failure) {

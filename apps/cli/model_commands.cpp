@@ -22,7 +22,7 @@ std::string Shown(const Json& value) {
 // "a 1, b 2"
 std::string ShownMembers(const Json& object) {
   std::vector<std::string> parts;
-  for (auto [key, value] : object.Members()) {
+  for (const auto& [key, value] : object.Members()) {
     if (value.is_array() || value.is_object() || key.starts_with("weight_cache")) continue;
     parts.push_back(OneLine(Join(Split(key, '_'), " ")) + " " + Shown(value));
   }

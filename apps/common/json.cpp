@@ -11,8 +11,8 @@ namespace {
 using Node = nlohmann::ordered_json;
 
 const Node& NodeAt(const std::shared_ptr<const void>& node) {
-  static const Node kNull;
-  return node ? *static_cast<const Node*>(node.get()) : kNull;
+  static const Node null;
+  return node ? *static_cast<const Node*>(node.get()) : null;
 }
 
 // The number of containers around the deepest value, or more if the text is not JSON.

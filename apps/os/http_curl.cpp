@@ -81,8 +81,8 @@ Curl OpenCurl() {
 }
 
 const Curl& TheCurl() {
-  static const Curl kCurl = OpenCurl();
-  return kCurl;
+  static const Curl curl = OpenCurl();
+  return curl;
 }
 
 struct Transfer {

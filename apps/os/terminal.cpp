@@ -68,11 +68,11 @@ Size TerminalSize() {
 int CharacterWidth(char32_t code) {
   if (code < 0x300) return 1;
   // The C library's table is the one that terminals use, but it answers only in a UTF-8 locale.
-  static const locale_t kUtf8 = [] {
+  static const locale_t utf8 = [] {
     const locale_t neutral = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
     return neutral != nullptr ? neutral : newlocale(LC_CTYPE_MASK, "", nullptr);
   }();
-  const locale_t earlier = uselocale(kUtf8);
+  const locale_t earlier = uselocale(utf8);
   const int width = wcwidth(static_cast<wchar_t>(code));
   uselocale(earlier);
   return width < 0 ? 1 : width;

@@ -1,6 +1,7 @@
 """The chat, through a pseudo-terminal."""
 
 import json
+import random
 import re
 import signal
 import termios
@@ -81,6 +82,17 @@ def test_editing(start, keys, message):
     chat = start()
     chat.say(keys)
     assert chat.conversation() == [message, "ZZZ"]
+
+
+def test_random_editing_always_leaves_whole_characters(start):
+    draw = random.Random(3)
+    keys = [*"a 模🙂é\u0301\u200d\t", UP, DOWN, LEFT, RIGHT, HOME, END, DELETE, BACKSPACE, *map(ctrl, "ktuwy")]
+    keys += [ALT + key for key in "bfd\r"]
+    chat = start()
+    for _ in range(20):
+        chat.say("".join(draw.choices(keys, k=60)) + "!")
+    messages = chat.conversation()[::2]
+    assert len(messages) == 20 and set("".join(messages)) <= set("a 模🙂é\u0301\u200d\t\n!")
 
 
 def test_history_keeps_the_draft(start):
