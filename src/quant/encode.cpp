@@ -25,8 +25,9 @@ uint16_t FloatToBrain(float value) {
   return static_cast<uint16_t>((bits + 0x7fffU + (bits >> 16 & 1U)) >> 16);
 }
 
-// Q8_0 is made while a model loads, so it has no search: the largest weight goes to level 127 or -127. Level -128
-// stays unused, because other engines negate codes.
+// Q8_0 is often made while a model loads, so its search is short: the largest weight goes to whichever of the top
+// eight levels suits the other weights best. Level -128 stays unused, because other engines negate codes.
+constexpr size_t kQ8Trials = 8;
 constexpr size_t kQ8Weights = FormatOf(WeightType::kQ8_0).block_weights;
 constexpr size_t kQ8Bytes = FormatOf(WeightType::kQ8_0).block_bytes;
 
@@ -46,11 +47,36 @@ float LargestMagnitude(const float* weights) {
 }
 
 // A half above zero, or kNanHalf.
-uint16_t EightBitScale(float largest) {
-  const uint16_t scale = std::max<uint16_t>(FloatToHalf(largest / 127), 1);
+uint16_t EightBitScale(float largest, float level) {
+  const uint16_t scale = std::max<uint16_t>(FloatToHalf(largest / level), 1);
   if (!IsFiniteHalf(scale)) return kNanHalf;
   // Only a subnormal half can be rounded down far enough to push the largest weight out of range.
   return scale < 0x400 && HalfToFloat(scale) * 127.49F < largest ? scale + 1 : scale;
+}
+
+uint16_t BestEightBitScale(const float* weights) {
+  const float largest = LargestMagnitude(weights);
+  std::array<uint16_t, kQ8Trials> scales{};
+  std::array<float, kQ8Trials> steps{};
+  for (size_t i = 0; i < kQ8Trials; ++i) {
+    scales[i] = EightBitScale(largest, static_cast<float>(127 - i));
+    steps[i] = HalfToFloat(scales[i]);
+  }
+  // Each lane tries one scale. The sums start high enough to absorb subnormals, so the denormal mode does not matter.
+  const std::array<Floats, 2> inverses = {1 / Load<Floats>(steps.data()), 1 / Load<Floats>(&steps[4])};
+  std::array<Floats, 2> misses = {lanes::Splat(0x1p-20F), lanes::Splat(0x1p-20F)};
+  for (size_t i = 0; i < kQ8Weights; ++i) {
+    for (size_t part = 0; part < misses.size(); ++part) {
+      const Floats level = weights[i] * inverses[part];
+      const Floats miss = level - lanes::Round(level);
+      misses[part] += miss * miss;
+    }
+  }
+  std::array<float, kQ8Trials> errors{};
+  for (size_t i = 0; i < kQ8Trials; ++i) errors[i] = misses[i / 4][i % 4] * steps[i] * steps[i];
+  size_t best = 0;  // a NaN is never less, so a scale that overflows wins only if the first one does
+  for (size_t i = 1; i < kQ8Trials; ++i) best = errors[i] < errors[best] ? i : best;
+  return scales[best];
 }
 
 void WriteEightBitCodes(const float* weights, float factor, std::byte* codes) {
@@ -66,25 +92,15 @@ void WriteEightBitCodes(const float* weights, float factor, std::byte* codes) {
   }
 }
 
-// Each stage is a long chain of dependent operations, so it runs over several blocks, whose chains then overlap.
 void EncodeEightBits(std::span<const float> weights, std::byte* row) {
-  std::array<float, 16> values{};
-  while (weights.size() >= kQ8Weights) {
-    const size_t count = std::min(values.size(), weights.size() / kQ8Weights);
-    for (size_t i = 0; i < count; ++i) values[i] = LargestMagnitude(&weights[i * kQ8Weights]);
-    for (size_t i = 0; i < count; ++i) {
-      const uint16_t scale = EightBitScale(values[i]);
-      Store(row + i * kQ8Bytes, scale);
-      values[i] = 1 / HalfToFloat(scale);
+  for (; weights.size() >= kQ8Weights; weights = weights.subspan(kQ8Weights), row += kQ8Bytes) {
+    const uint16_t scale = BestEightBitScale(weights.data());
+    Store(row, scale);
+    if (IsFiniteHalf(scale)) {
+      WriteEightBitCodes(weights.data(), 1 / HalfToFloat(scale), row + 2);
+    } else {
+      std::fill_n(row + 2, kQ8Weights, std::byte{});  // the bits of a NaN product differ between machines
     }
-    for (size_t i = 0; i < count; ++i, row += kQ8Bytes) {
-      if (values[i] > 0) {
-        WriteEightBitCodes(&weights[i * kQ8Weights], values[i], row + 2);
-      } else {
-        std::fill_n(row + 2, kQ8Weights, std::byte{});  // the bits of a NaN product differ between machines
-      }
-    }
-    weights = weights.subspan(count * kQ8Weights);
   }
 }
 

@@ -149,7 +149,8 @@ TEST(Codec, EncodesWithLessErrorThanLlamaCpp) {
       error += miss * miss;
       weighted_error += miss * miss * weights[i] * weights[i];
     }
-    EXPECT_LT(error, Expected(type, "peer_error").AsNumber("error")) << FormatOf(type).name;
+    const double margin = type == WeightType::kQ8_0 ? 0.9 : 1;  // plain rounding would tie
+    EXPECT_LT(error, margin * Expected(type, "peer_error").AsNumber("error")) << FormatOf(type).name;
     EXPECT_LT(weighted_error, Expected(type, "peer_weighted_error").AsNumber("error")) << FormatOf(type).name;
   }
 }
