@@ -62,7 +62,7 @@ class Fuser {
     }
     std::vector<Step> steps;
     for (ValueId id = 0; id < count(); ++id) {
-      if (!settled_[id] && !Place({BaseStep(nodes_[id], id), {id}})) {
+      if (!settled_[id] && !Place(BaseGroup(id))) {
         Fail(ErrorCode::kUnsupported, "This device cannot run the step ", Describe(BaseStep(nodes_[id], id)), ".");
       }
       if (std::optional<Step>& step = placed_[id]) steps.push_back(std::move(*step));
@@ -96,6 +96,8 @@ class Fuser {
     placed_[last] = std::move(group.step);
     return true;
   }
+
+  Group BaseGroup(ValueId id) const { return {BaseStep(nodes_[id], id), {id}}; }
 
   // Every linear node that reads `input`, with the norm before them and the gate or the residuals after.
   Group LinearGroup(ValueId input) const {
