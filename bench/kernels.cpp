@@ -39,7 +39,7 @@ class Workload {
 
   void Print(const KernelSet& kernels, ThreadPool& pool) const {
     std::vector<LinearOp> ops = ops_;
-    LinearRunner runner(kernels, pool, kManyTokens);
+    LinearRunner runner(kernels, pool, kManyTokens, BestStreaming());
     for (LinearOp& op : ops) runner.Admit(op);
     runner.Allocate();
     // The best of three rounds.

@@ -21,7 +21,7 @@ constexpr WeightType StorageOf(KvType kv) { return kv == KvType::kF16 ? WeightTy
 struct PlanOptions {
   KvType kv = KvType::kF16;
   int32_t context = 0;       // the most positions in a sequence
-  int32_t max_tokens = 256;  // in one batch
+  int32_t max_tokens = 256;  // in one batch; the planner lowers it for a wide model
   int32_t max_outputs = 64;  // tokens of one batch that want logits
 };
 

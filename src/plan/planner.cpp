@@ -67,6 +67,19 @@ void MarkOutputsOnly(const std::vector<Ports>& ports, Plan& plan) {
   }
 }
 
+// A wide model takes fewer tokens at once, so that its working memory stays small. It has enough work in each.
+void LimitBatch(Plan& plan) {
+  constexpr size_t kMaxBufferBytes = size_t{8} << 20;
+  PlanOptions& options = plan.options;
+  for (const Buffer& buffer : plan.buffers) {
+    if (&buffer == &plan.buffers[plan.logits]) continue;
+    while (sizeof(float) * buffer.stride * options.max_tokens > kMaxBufferBytes &&
+           options.max_tokens / 2 >= options.max_outputs) {
+      options.max_tokens /= 2;
+    }
+  }
+}
+
 // Puts each buffer in the first gap that holds it.
 void LayOutBuffers(const std::vector<Ports>& ports, Plan& plan) {
   std::vector<size_t> last_read(plan.buffers.size());
@@ -109,6 +122,7 @@ Plan MakePlan(const Graph& graph, const PlanOptions& options, const StepFilter& 
   const std::vector<Ports> ports = PortsOf(plan.steps);
   NumberBuffers(graph, ports, plan);
   MarkOutputsOnly(ports, plan);
+  LimitBatch(plan);
   LayOutBuffers(ports, plan);
   return plan;
 }

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -54,6 +55,13 @@ FileStatus Convert(const struct stat& raw) {
   status.device = raw.st_dev;
   status.serial = raw.st_ino;
   return status;
+}
+
+bool Advise(std::byte* mapping, std::span<const std::byte> part, int advice) {
+  if (part.empty()) return true;
+  const size_t offset = part.data() - mapping;
+  const size_t start = offset - offset % SystemPageSize();
+  return madvise(mapping + start, offset + part.size() - start, advice) == 0;
 }
 
 // A regular file, open for reading. O_NONBLOCK keeps a named pipe from hanging the call.
@@ -159,19 +167,14 @@ MappedFile::~MappedFile() {
   if (data_ != nullptr) munmap(data_, status_.size);
 }
 
-void MappedFile::Evict(std::span<const std::byte> part) const noexcept {
-  if (part.empty()) return;
-  const size_t offset = part.data() - data_;
-  const size_t start = offset - offset % SystemPageSize();
-  madvise(data_ + start, offset + part.size() - start, MADV_DONTNEED);
-}
+void MappedFile::Evict(std::span<const std::byte> part) const noexcept { Advise(data_, part, MADV_DONTNEED); }
 
-void MappedFile::ExpectReuse() const noexcept {
+void MappedFile::Populate(std::span<const std::byte> part) const noexcept {
   PreferLargePages({data_, static_cast<size_t>(status_.size)});
 #ifdef MADV_POPULATE_READ
-  if (madvise(data_, status_.size, MADV_POPULATE_READ) == 0) return;
+  if (Advise(data_, part, MADV_POPULATE_READ)) return;
 #endif
-  madvise(data_, status_.size, MADV_WILLNEED);
+  Advise(data_, part, MADV_WILLNEED);
 }
 
 AtomicFile::AtomicFile(std::string path)
@@ -187,6 +190,12 @@ AtomicFile::~AtomicFile() {
 }
 
 void AtomicFile::Append(std::span<const std::byte> bytes) {
+  // Writing past this limit would raise a signal that kills the host.
+  size_ += bytes.size();
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && size_ > limit.rlim_cur) {
+    errno = EFBIG;
+    FailOn("write", path_);
+  }
   while (!bytes.empty()) {
     const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
     if (count < 0 && errno != EINTR) FailOn("write", path_);
@@ -195,7 +204,12 @@ void AtomicFile::Append(std::span<const std::byte> bytes) {
 }
 
 void AtomicFile::Commit() {
-  if (fsync(descriptor_) != 0 || std::rename(temporary_path_.c_str(), path_.c_str()) != 0) FailOn("write", path_);
+  if (fsync(descriptor_) != 0) FailOn("write", path_);
+  CommitUnsynced();
+}
+
+void AtomicFile::CommitUnsynced() {
+  if (std::rename(temporary_path_.c_str(), path_.c_str()) != 0) FailOn("write", path_);
   committed_ = true;
 }
 

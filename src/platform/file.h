@@ -50,8 +50,8 @@ class MappedFile {
 
   // Takes a part of bytes() out of the process's resident memory. It can still be read.
   void Evict(std::span<const std::byte> part) const noexcept;
-  // Says that all of it will be read again and again, so that it is mapped ahead, in large pages where possible.
-  void ExpectReuse() const noexcept;
+  // Reads a part of bytes() now, into large pages where possible, because it will be read again and again.
+  void Populate(std::span<const std::byte> part) const noexcept;
 
  private:
   std::string path_;
@@ -73,11 +73,14 @@ class AtomicFile {
   const std::string& temporary_path() const { return temporary_path_; }
   void Append(std::span<const std::byte> bytes);
   void Commit();  // waits for the disk, then renames
+  // Only renames, so after a loss of power the file may hold anything.
+  void CommitUnsynced();
 
  private:
   std::string path_;
   std::string temporary_path_;
   int descriptor_ = -1;
+  uint64_t size_ = 0;
   bool committed_ = false;
 };
 

@@ -91,6 +91,8 @@ uint64_t RandomSeed() {
   return (seed ^ static_cast<uint64_t>(getpid()) << 40) * 0x9e3779b97f4a7c15;
 }
 
+std::string BootId() { return ReadKernelFile("/proc/sys/kernel/random/boot_id"); }
+
 int UsableCpuCount() { return static_cast<int>(UsableCpus().size()); }
 
 int DefaultThreadCount() {

@@ -16,6 +16,9 @@ std::optional<std::string> UserCacheFolder();
 // Differs from call to call and from process to process. Not for secrets.
 uint64_t RandomSeed();
 
+// Differs after each restart of the system. Empty if the system does not tell.
+std::string BootId();
+
 // The logical CPUs that this process may run on.
 int UsableCpuCount();
 

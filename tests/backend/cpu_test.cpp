@@ -58,6 +58,13 @@ TEST_P(Models, HaveTheSameBitsForAnyThreadsAndChunks) {
   }
 }
 
+TEST_P(Models, HaveTheSameBitsHoweverMemoryIsStreamed) {
+  const auto read = [&](cpu::Streaming streaming) {
+    return Read(*cpu::MakeCpuBackend({cpu::BestInstructionSet(""), 2, std::nullopt, streaming}), 2);
+  };
+  EXPECT_TRUE(SameBits(read(cpu::kOneStream), read(cpu::kManyStreams)));
+}
+
 TEST_P(Models, HaveTheSameBitsFusedOrNot) {
   const auto reference = MakeReferenceBackend();
   Runner unfused(model_, *Cpu(2), GetParam().kv, [&](const Step& step) { return reference->Accepts(step); });
@@ -132,6 +139,18 @@ TEST(Cpu, NeitherUsesNorChangesTheHostsRoundingMode) {
   std::fesetround(FE_TONEAREST);
   EXPECT_GT(rounded, 1);
   EXPECT_TRUE(SameBits(logits, wanted));
+}
+
+TEST(Cpu, DoesNotHideAKeyOrValueThatIsNotANumber) {
+  for (const char* name : {"blk.0.attn_k.bias", "blk.1.attn_v.bias"}) {
+    for (const KvType kv : {KvType::kF16, KvType::kQ8_0}) {
+      RandomLlama model({.biases = true});
+      Floats bias(model.tensors[name].columns);
+      bias.back() = NAN;
+      model.tensors[name].stored = std::as_bytes(std::span(bias));
+      EXPECT_TRUE(std::isnan(Runner(model, *Cpu(2), kv).Read(RandomTokens(3)).back())) << name;
+    }
+  }
 }
 
 TEST(Cpu, StopsWhenAsked) {

@@ -47,6 +47,11 @@ TEST(Plan, ReusesBuffersFromLayerToLayerAndHoldsTiedWeightsOnce) {
   EXPECT_EQ(MatricesOf(PlanOf(small, *Cpu())).size(), 3 * 7 + 1);
 }
 
+TEST(Plan, TakesFewerTokensAtOnceForAWideModel) {
+  EXPECT_EQ(PlanOf(RandomLlama({.intermediate = 8192, .layers = 1}), *Cpu()).options.max_tokens, 256);
+  EXPECT_EQ(PlanOf(RandomLlama({.intermediate = 14336, .layers = 1}), *Cpu()).options.max_tokens, 128);
+}
+
 TEST(Plan, RefusesAQuantizedCacheThatTheHeadsDoNotFit) {
   const RandomLlama model({.type = WeightType::kF32, .head_size = 24});
   EXPECT_ERROR(PlanOf(model, *Cpu(), KvType::kQ8_0), kUnsupported, "24");

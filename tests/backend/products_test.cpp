@@ -31,15 +31,17 @@ class Products : public ::testing::TestWithParam<WeightType> {
     return inputs;
   }
 
-  static Floats Multiply(const cpu::InstructionSet& set, const Tensor& tensor, const Floats& inputs, int tokens) {
+  static Floats Multiply(const cpu::InstructionSet& set, const Tensor& tensor, const Floats& inputs, int tokens,
+                         cpu::Streaming streaming = cpu::kOneStream) {
     Progress progress;
     const cpu::PackedWeights packed({&tensor}, std::nullopt, 1, progress);
     Floats padded(size_t{1} * tokens * kStride);
     cpu::LinearOp op = {inputs.data(), static_cast<size_t>(InputStride()), Columns()};
     op.targets.push_back({.first = {packed[&tensor]}, .output = padded.data(), .stride = kStride});
     cpu::ThreadPool pool(1, Subnormals::kFlush);
-    cpu::LinearRunner runner(*set.kernels, pool, tokens);
+    cpu::LinearRunner runner(*set.kernels, pool, tokens, streaming);
     runner.Admit(op);
+    EXPECT_GT(op.few_panels, 1);
     runner.Allocate();
     const FloatMode mode(Subnormals::kFlush);
     runner.Run(op, tokens, op);
@@ -67,7 +69,10 @@ class Products : public ::testing::TestWithParam<WeightType> {
     for (const cpu::InstructionSet& set : RunnableSets()) {
       for (const int tokens : token_counts) {
         const Floats wanted(portable.begin(), portable.begin() + tokens * kRows);
-        EXPECT_TRUE(SameBits(Multiply(set, tensor, inputs, tokens), wanted)) << set.name << ", " << tokens << " tokens";
+        for (const cpu::Streaming streaming : {cpu::kOneStream, cpu::kManyStreams}) {
+          EXPECT_TRUE(SameBits(Multiply(set, tensor, inputs, tokens, streaming), wanted))
+              << set.name << ", " << tokens << " tokens, " << streaming.streams << " streams";
+        }
       }
     }
   }
@@ -108,6 +113,23 @@ TEST_P(Products, PackedRowsReadBackAsTheFileDecodes) {
 TEST_P(Products, PackingKeepsTheFilesSize) {
   const size_t stored = cpu::kPanelRows * RowBytes(GetParam(), 2048);
   EXPECT_LE(cpu::PanelBytes(GetParam(), 2048), GetParam() == WeightType::kIQ4_XS ? stored * 1015 / 1000 : stored);
+}
+
+// Not an oracle but a tripwire: caches hold packed bytes under kLayoutVersion. When these change, raise it.
+TEST(Layout, ChangesOnlyWithItsVersion) {
+  cpu::Hasher hasher;
+  RandomWeights weights(1);
+  for (const WeightType type : AllWeightTypes()) {
+    std::vector<Tensor> tensors = {weights.Make("w", type, 32, 256, 1)};
+    if (CanEncode(type)) tensors.emplace_back(weights.Make("w", WeightType::kBF16, 32, 256, 1)).type = type;
+    for (const Tensor& tensor : tensors) {
+      Progress progress;
+      const cpu::PackedWeights packed({&tensor}, std::nullopt, 1, progress);
+      const cpu::PanelRange panels = packed[&tensor].panels;
+      hasher.Add(std::span(panels.data, panels.count * panels.panel_bytes));
+    }
+  }
+  EXPECT_EQ(Concat(cpu::kLayoutVersion, " ", hasher.Hex()), "1 1e6d3ce44af5c6037918d30405898639");
 }
 
 INSTANTIATE_TEST_SUITE_P(, Products, ::testing::ValuesIn(AllWeightTypes()),

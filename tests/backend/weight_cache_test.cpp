@@ -1,7 +1,6 @@
 // Whatever state the cache is in, a load gives the right weights and says what happened.
 #include <sys/resource.h>
 
-#include <csignal>
 #include <thread>
 
 #include "backend/cpu/packed_weights.h"
@@ -95,6 +94,32 @@ TEST_F(WeightCache, ReplacesAPackThatIsCutShortOrDamaged) {
   EXPECT_EQ(Load(model_), "hit");
 }
 
+// As after a loss of power: the pack looks as it did, but not all of it reached the disk.
+TEST_F(WeightCache, ChecksAPackAgainAfterABoot) {
+  Load(model_);
+  const fs::path pack = Files(".pack").at(0);
+  const auto time = fs::last_write_time(pack);
+  std::fstream(pack, std::ios::in | std::ios::out | std::ios::binary).seekp(1000) << "damage";
+  fs::last_write_time(pack, time);
+  std::string seen = ReadFile(Files(".seen").at(0), 1000);
+  std::ofstream(Files(".seen").at(0)) << seen.replace(seen.rfind(' '), seen.size(), " another-boot");
+  EXPECT_EQ(Load(model_), "written");
+}
+
+TEST_F(WeightCache, KeepsNothingOfAModelThatChangedWhileItWasOpen) {
+  fs::last_write_time(scratch_ / "model", fs::last_write_time(scratch_ / "model") + 1s);
+  EXPECT_TRUE(IsUnusable(model_, "changed while"));
+  EXPECT_TRUE(Files("").empty());
+}
+
+TEST_F(WeightCache, RemovesNothingWhenOtherWritersLeaveNoRoom) {
+  Load(model_);
+  settings_.max_bytes = fs::file_size(Files(".pack").at(0)) * 5 / 2;
+  scratch_.Write("cache/packed/" + std::string(32, 'a') + ".pack.1.partial", std::string(settings_.max_bytes - 9, 'x'));
+  EXPECT_TRUE(IsUnusable(Save("second", 2), "other processes"));
+  EXPECT_EQ(Load(model_), "hit");
+}
+
 TEST_F(WeightCache, SurvivesTheLossOfAnyOfItsFiles) {
   Load(model_);
   std::ofstream(Files(".seen").at(0)) << "../../nonsense";
@@ -129,16 +154,15 @@ TEST_F(WeightCache, IsNotNeededWhenTooSmallOrUnwritable) {
   EXPECT_TRUE(IsUnusable(model_, "below a file"));
 }
 
+// It also shows that the limit raises no SIGXFSZ, which would end this process.
 TEST_F(WeightCache, LeavesNothingWhenAWriteFailsHalfway) {
   const Tensor large = Save("large", 2, 19'000);
   rlimit saved{};
   getrlimit(RLIMIT_FSIZE, &saved);
   const rlimit small = {3 << 20, saved.rlim_max};
-  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
   setrlimit(RLIMIT_FSIZE, &small);
   const bool unusable = IsUnusable(large, "Cannot write");
   setrlimit(RLIMIT_FSIZE, &saved);
-  EXPECT_NE(std::signal(SIGXFSZ, handler), SIG_ERR);
   EXPECT_TRUE(unusable);
   EXPECT_TRUE(Files("").empty());
 }

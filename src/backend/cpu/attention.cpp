@@ -1,6 +1,7 @@
 #include "backend/cpu/attention.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace lodger::cpu {
 namespace {
@@ -38,12 +39,13 @@ std::vector<size_t> PagedAttention::StateOffsets(const Plan& plan) {
 }
 
 PagedAttention::PagedAttention(const Plan& plan, const KernelSet& kernels, ThreadPool& pool,
-                               const std::vector<SystemMemory>& pages)
+                               const std::vector<SystemMemory>& pages, Streaming streaming)
     : plan_(plan),
       kernels_(kernels),
       state_kernels_(kernels.states[static_cast<size_t>(plan.options.kv)]),
       pool_(pool),
       pages_(pages),
+      streaming_(streaming),
       state_offsets_(StateOffsets(plan)),
       shared_partials_(kSharedPartialBytes),
       spans_done_(kTasksPerThread * pool.size()) {
@@ -100,8 +102,13 @@ void PagedAttention::RotateAndStore(const RopeStoreStep& step, const StoreBuffer
         key = scratch_[thread].data<float>();
       }
       const int position = rows[row].position;
-      state_kernels_.store(layout, key, buffers.values[row] + part * layout.size,
-                           HeadIn(rows[row].pages[position / kPageTokens], step.state, part), position % kPageTokens);
+      std::byte* page = HeadIn(rows[row].pages[position / kPageTokens], step.state, part);
+      const bool finite =
+          state_kernels_.store(layout, key, buffers.values[row] + part * layout.size, page, position % kPageTokens);
+      // The cache holds only finite numbers, so it is a query that carries the fault on to the logits.
+      if (!finite && step.queries != kNoBuffer) {
+        buffers.rotated_queries[row][plan_.buffers[step.queries].features / parts * part] = NAN;
+      }
     }
   });
 }
@@ -127,7 +134,11 @@ void PagedAttention::Attend(const AttentionStep& step, Rows queries, Rows output
   const int tasks = static_cast<int>(groups_.size()) * kv_heads;
   if (pool_.size() > 1 && tasks <= kTasksPerThread * pool_.size() && static_cast<size_t>(spans) > groups_.size() &&
       partials * job.partial_floats() * sizeof(float) <= kSharedPartialBytes) {
-    pool_.Run(spans * kv_heads, [&](int task, int) { RunSplit(job, task); });
+    const int64_t all = int64_t{spans} * kv_heads;
+    const auto parts = static_cast<int>(std::min<int64_t>(all, kTasksPerThread * pool_.size()));
+    pool_.Run(parts, [&](int part, int) {
+      RunSplit(job, static_cast<int>(all * part / parts), static_cast<int>(all * (part + 1) / parts));
+    });
   } else {
     pool_.Run(tasks, [&](int task, int thread) { RunWhole(job, task, thread); });
   }
@@ -146,23 +157,30 @@ void PagedAttention::RunWhole(const Job& job, int task, int thread) {
   WriteOutput(job, group, head, partials);
 }
 
-// Whoever finishes a head's last span merges them all, in order.
-void PagedAttention::RunSplit(const Job& job, int task) {
-  size_t index = groups_.size() - 1;
-  while (groups_[index].spans_before * job.kv_heads > task) --index;
-  const RowGroup& group = groups_[index];
-  const int head = (task - group.spans_before * job.kv_heads) / group.spans;
-  const int span = (task - group.spans_before * job.kv_heads) % group.spans;
-  const size_t span_floats = group.rows * job.sharing * job.partial_floats();
-  float* partials = shared_partials_.data<float>() + group.partials_before * job.partial_floats() +
-                    size_t{1} * head * group.spans * span_floats;
-  AttendToSpan(job, group, head, group.first_span + span, partials + span * span_floats);
+// Takes the spans from `begin` to `end`, counted through the groups and their heads. Whoever finishes a head's last
+// span merges them all, in order.
+void PagedAttention::RunSplit(const Job& job, int begin, int end) {
+  size_t index = 0;
+  while (begin < end) {
+    while ((groups_[index].spans_before + groups_[index].spans) * job.kv_heads <= begin) ++index;
+    const RowGroup& group = groups_[index];
+    const int head = (begin - group.spans_before * job.kv_heads) / group.spans;
+    const int first = (begin - group.spans_before * job.kv_heads) % group.spans;
+    const int count = std::min(group.spans - first, end - begin);
+    begin += count;
+    const size_t span_floats = group.rows * job.sharing * job.partial_floats();
+    float* partials = shared_partials_.data<float>() + group.partials_before * job.partial_floats() +
+                      size_t{1} * head * group.spans * span_floats;
+    for (int span = first; span < first + count; ++span) {
+      AttendToSpan(job, group, head, group.first_span + span, partials + span * span_floats);
+    }
 
-  std::atomic<int>& done = spans_done_[index * job.kv_heads + head];
-  if (done.fetch_add(1, std::memory_order_acq_rel) + 1 < group.spans) return;
-  done.store(0, std::memory_order_relaxed);
-  for (int i = 1; i < group.spans; ++i) MergeSpan(job, group, partials, partials + i * span_floats);
-  WriteOutput(job, group, head, partials);
+    std::atomic<int>& done = spans_done_[index * job.kv_heads + head];
+    if (done.fetch_add(count, std::memory_order_acq_rel) + count < group.spans) continue;
+    done.store(0, std::memory_order_relaxed);
+    for (int i = 1; i < group.spans; ++i) MergeSpan(job, group, partials, partials + i * span_floats);
+    WriteOutput(job, group, head, partials);
+  }
 }
 
 void PagedAttention::AttendToSpan(const Job& job, const RowGroup& group, int head, int span, float* partials) const {
@@ -180,11 +198,12 @@ void PagedAttention::AttendToSpan(const Job& job, const RowGroup& group, int hea
     args.next[i] = last_span ? page(group.first_span, i, head + 1) : page(span + 1, i, head);
   }
 
+  const int prefetch_run = streaming_.streams == 1 ? job.layout.half_bytes : 4 * kLineBytes;
   const int queries = group.rows * job.sharing;
   const int tile = DivideUp(queries, DivideUp(queries, kMaxSpanQueries));
   for (int first = 0; first < queries; first += tile) {
     args.count = std::min(tile, queries - first);
-    args.prefetch = queries <= 2 * kMaxSpanQueries && first == 0;
+    args.prefetch_run = queries <= 2 * kMaxSpanQueries && first == 0 ? prefetch_run : 0;
     for (int i = 0; i < args.count; ++i) {
       const int position = job.rows[group.row + (first + i) / job.sharing].position;
       args.queries[i] = {job.At(job.queries, group, head, first + i),

@@ -7,6 +7,7 @@
 
 #include "backend/batch.h"
 #include "backend/cpu/kernel_set.h"
+#include "backend/cpu/streaming.h"
 #include "backend/cpu/thread_pool.h"
 #include "platform/memory.h"
 
@@ -24,7 +25,8 @@ class PagedAttention {
  public:
   static size_t PageBytes(const Plan& plan) { return StateOffsets(plan).back(); }
 
-  PagedAttention(const Plan& plan, const KernelSet& kernels, ThreadPool& pool, const std::vector<SystemMemory>& pages);
+  PagedAttention(const Plan& plan, const KernelSet& kernels, ThreadPool& pool, const std::vector<SystemMemory>& pages,
+                 Streaming streaming);
 
   // Once for each batch, before its steps.
   void Begin(std::span<const BatchRow> rows);
@@ -56,13 +58,14 @@ class PagedAttention {
   void MergeSpan(const Job& job, const RowGroup& group, float* partials, const float* later) const;
   void WriteOutput(const Job& job, const RowGroup& group, int head, const float* partials) const;
   void RunWhole(const Job& job, int task, int thread);
-  void RunSplit(const Job& job, int task);
+  void RunSplit(const Job& job, int begin, int end);
 
   const Plan& plan_;
   const KernelSet& kernels_;
   const StateKernels& state_kernels_;
   ThreadPool& pool_;
   const std::vector<SystemMemory>& pages_;
+  Streaming streaming_;
   std::vector<size_t> state_offsets_;
   std::vector<HeadLayout> layouts_;        // by state
   std::vector<std::vector<float>> turns_;  // by RoPE: each row's cosines and sines

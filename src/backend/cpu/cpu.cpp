@@ -13,6 +13,7 @@ std::vector<float> PaddedFloats(const Tensor* tensor) {
   if (tensor == nullptr) return {};
   std::vector<float> floats = ReadFloats(*tensor);
   floats.resize(RoundUp(floats.size(), kRowAlignment));
+  // Reading one page maps its neighbours too, so the whole file is dropped.
   if (tensor->file) tensor->file->Evict(tensor->file->bytes());
   return floats;
 }
@@ -24,8 +25,8 @@ class CpuExecutable final : public HostExecutable {
         kernels_(*options.instruction_set.kernels),
         weights_(MatricesOf(compiled), options.cache, options.threads, progress),
         pool_(options.threads, Subnormals::kFlush),
-        linear_(kernels_, pool_, compiled.options.max_tokens),
-        attention_(compiled, kernels_, pool_, pages()),
+        linear_(kernels_, pool_, compiled.options.max_tokens, options.streaming),
+        attention_(compiled, kernels_, pool_, pages(), options.streaming),
         prepared_(compiled.steps.size()) {
     for (size_t i = 0; i < compiled.steps.size(); ++i) {
       if (const auto* norm = std::get_if<NormStep>(&compiled.steps[i].work)) {

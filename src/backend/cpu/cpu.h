@@ -6,6 +6,7 @@
 
 #include "backend/backend.h"
 #include "backend/cpu/kernel_set.h"
+#include "backend/cpu/streaming.h"
 #include "backend/cpu/weight_cache.h"
 
 namespace lodger::cpu {
@@ -14,6 +15,7 @@ struct CpuOptions {
   InstructionSet instruction_set;
   int threads = 1;
   std::optional<CacheSettings> cache;
+  Streaming streaming = BestStreaming();
 };
 
 std::unique_ptr<Backend> MakeCpuBackend(CpuOptions options);

@@ -80,13 +80,14 @@ struct SpanArgs {
   float scale;
   const std::byte* pages[kSpanPages];  // at this head's keys; null where no query looks
   const std::byte* next[kSpanPages];   // the same for the span that this thread will probably read next
-  bool prefetch;
+  int prefetch_run;                    // bytes to prefetch from one page before turning to the next; 0 for none
   int count;
   SpanQuery queries[kMaxSpanQueries];
 };
 
 struct StateKernels {
-  void (*store)(const HeadLayout& head, const float* key, const float* value, std::byte* page, int slot);
+  // False if the key or the value is not finite. What it stores always is.
+  bool (*store)(const HeadLayout& head, const float* key, const float* value, std::byte* page, int slot);
   void (*attend)(const SpanArgs&);
 };
 

@@ -51,9 +51,6 @@ struct Slice {
 
 }  // namespace
 
-// Measured on Zen 5, where one stream beats four by a quarter, and on Ice Lake, where it is the other way round.
-Streaming Streaming::ForThisCpu() { return DetectCpu().amd ? Streaming{1, 4096} : Streaming{kMaxTaskPanels, 1024}; }
-
 struct LinearRunner::Job {
   const LinearOp& op;
   const LinearOp& following;
@@ -166,7 +163,7 @@ void LinearRunner::Multiply(const Job& job, int task, int thread) {
                         totals, streaming_.prefetch_bytes};
     for (int left = slice.count; left > 0; args.totals += args.panels.count * padded_tokens * kPanelRows) {
       args.panels = args.next;
-      args.panels.count = job.few() ? std::min(left, streaming_.panels) : left;
+      args.panels.count = job.few() ? std::min(left, streaming_.streams) : left;
       left -= args.panels.count;
       args.next.data += args.panels.count * args.panels.panel_bytes;
       if (left == 0) args.next = after;

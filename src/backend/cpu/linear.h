@@ -5,6 +5,7 @@
 
 #include "backend/cpu/kernel_set.h"
 #include "backend/cpu/pack.h"
+#include "backend/cpu/streaming.h"
 #include "backend/cpu/thread_pool.h"
 #include "platform/memory.h"
 
@@ -38,18 +39,9 @@ struct LinearOp {
   int many_panels = 0;
 };
 
-// How a core draws the most from memory when there are few tokens. It changes no bits.
-struct Streaming {
-  int panels;  // read side by side
-  int prefetch_bytes;
-
-  static Streaming ForThisCpu();
-};
-
 class LinearRunner {
  public:
-  LinearRunner(const KernelSet& kernels, ThreadPool& pool, int max_tokens,
-               Streaming streaming = Streaming::ForThisCpu())
+  LinearRunner(const KernelSet& kernels, ThreadPool& pool, int max_tokens, Streaming streaming)
       : kernels_(kernels), pool_(pool), max_tokens_(max_tokens), streaming_(streaming) {}
 
   // Every step is admitted, then the scratch memory is allocated, and then steps may run.

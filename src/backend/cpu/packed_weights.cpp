@@ -49,6 +49,10 @@ std::string IdentityOf(const Matrices& matrices) {
     hasher.Add(Concat(file.device, " ", file.serial, " ", file.size, " ", file.modified_ns, " ", file.changed_ns, " ",
                       tensor->stored.data() - tensor->file->bytes().data(), " ", ShapeOf(*tensor)));
   }
+  // Disk images can give different files the same numbers and times.
+  for (const Tensor* tensor : {matrices.front(), matrices[matrices.size() / 2], matrices.back()}) {
+    hasher.Add(tensor->stored.first(std::min<size_t>(tensor->stored.size(), 4096)));
+  }
   return hasher.Hex();
 }
 
@@ -62,6 +66,15 @@ class SourcePages {
   }
   void Evict() const {
     for (const MappedFile* file : files_) file->Evict(file->bytes());
+  }
+  // Or the pack would hold one model under another's key.
+  void RequireUnchanged() const {
+    for (const MappedFile* file : files_) {
+      const std::optional<FileStatus> now = StatusOf(file->path());
+      if (now && now->serial == file->status().serial && now->modified_ns != file->status().modified_ns) {
+        Fail(ErrorCode::kIo, file->path(), " changed while it was being read.");
+      }
+    }
   }
 
  private:
@@ -192,17 +205,16 @@ PackedWeights::PackedWeights(const Matrices& matrices, const std::optional<Cache
   description_.Set("weight_cache", "off");
   if (cache) {
     try {
-      entry_.emplace(*cache, IdentityOf(matrices), PackedSize(matrices));
-      UseCache(matrices, threads, progress);
+      UseCache(matrices, *cache, threads, progress);
     } catch (const Error& error) {
       if (error.code() == ErrorCode::kCancelled) throw;
-      entry_.reset();
       description_.Set("weight_cache", "unusable");
       description_.Set("warnings", Json::Array{Concat("The packed weights were not cached, so every start packs them. ",
                                                       error.what(), " Choose another cache folder, or turn it off.")});
     }
   }
   if (!file_) memory_ = PackToMemory(matrices, threads, progress);
+  SourcePages(matrices).Evict();
 
   const std::byte* data = file_ ? file_->bytes().data() : memory_.data();
   for (const Tensor* tensor : matrices) {
@@ -213,22 +225,23 @@ PackedWeights::PackedWeights(const Matrices& matrices, const std::optional<Cache
   progress.Report(1);
 }
 
-void PackedWeights::UseCache(const Matrices& matrices, int threads, Progress& progress) {
+void PackedWeights::UseCache(const Matrices& matrices, const CacheSettings& cache, int threads, Progress& progress) {
+  CacheEntry entry(cache, IdentityOf(matrices), PackedSize(matrices), progress);
   description_.Set("weight_cache", "hit");
-  file_ = entry_->FindByIdentity();
+  file_ = entry.FindByIdentity();
   if (!file_) {
     ThreadPool pool(threads, Subnormals::kKeep);
-    file_ = entry_->FindByContent(ContentKeyOf(matrices, pool, progress));
+    file_ = entry.FindByContent(ContentKeyOf(matrices, pool, progress));
     if (!file_) {
-      entry_->BeginWriting();
+      entry.BeginWriting();
       Packer packer(matrices, pool, progress);
-      PackToFile(packer, *entry_);
-      file_ = entry_->FinishWriting();
+      PackToFile(packer, entry);
+      SourcePages(matrices).RequireUnchanged();
+      file_ = entry.FinishWriting();
       description_.Set("weight_cache", "written");
     }
   }
-  file_->ExpectReuse();
-  description_.Set("weight_cache_path", entry_->path());
+  description_.Set("weight_cache_path", entry.path());
 }
 
 }  // namespace lodger::cpu

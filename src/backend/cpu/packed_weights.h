@@ -27,10 +27,10 @@ class PackedWeights {
   const Json& Describe() const { return description_; }
 
  private:
-  void UseCache(const std::vector<const Tensor*>& matrices, int threads, Progress& progress);
+  void UseCache(const std::vector<const Tensor*>& matrices, const CacheSettings& cache, int threads,
+                Progress& progress);
 
   std::map<const Tensor*, PackedMatrix> matrices_;
-  std::optional<CacheEntry> entry_;
   std::unique_ptr<MappedFile> file_;
   SystemMemory memory_;
   Json description_;

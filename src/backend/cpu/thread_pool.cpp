@@ -17,6 +17,8 @@ constexpr microseconds kWorkerPatience{500};
 // A longer wait suggests that a worker lost its core. By sleeping, the caller lends it its own.
 constexpr microseconds kCallerPatience{200};
 
+int CpuAllowance() { return std::min(UsableCpuCount(), CgroupCpuLimit().value_or(INT32_MAX)); }
+
 template <class Done>
 bool Spin(microseconds patience, Done done) {
   constexpr int kTriesBetweenClocks = 64;
@@ -35,7 +37,7 @@ bool Spin(microseconds patience, Done done) {
 }  // namespace
 
 ThreadPool::ThreadPool(int threads, Subnormals subnormals)
-    : shares_(threads), wanted_awake_(std::min(threads, std::max(2, UsableCpuCount())) - 1) {
+    : shares_(threads), wanted_awake_(std::min(threads, std::max(2, CpuAllowance())) - 1) {
   workers_.reserve(threads - 1);
   try {
     for (int thread = 1; thread < threads; ++thread)

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "platform/system.h"
 
 namespace lodger::cpu {
 namespace {
@@ -15,7 +16,8 @@ constexpr std::string_view kSeenSuffix = ".seen";
 constexpr std::string_view kMark = "lodger pack 1\n";
 constexpr size_t kTrailerBytes = kMark.size() + Hasher::kDigits;
 constexpr uint64_t kSpareDiskBytes = uint64_t{256} << 20;  // a cache must not be what fills a disk
-constexpr std::chrono::minutes kAbandonedAfter{10};
+constexpr std::chrono::minutes kAbandonedAfter{2};         // a living writer touches its file many times a second
+constexpr size_t kSliceBytes = size_t{32} << 20;
 
 std::span<const std::byte> BytesOf(const std::string& text) { return std::as_bytes(std::span(text)); }
 
@@ -24,7 +26,7 @@ std::string_view TrailerOf(const MappedFile& pack) {
 }
 
 std::string SeenText(const std::string& content, const FileStatus& pack) {
-  return Concat(content, " ", pack.serial, " ", pack.modified_ns, "\n");
+  return Concat(content, " ", pack.serial, " ", pack.modified_ns, " ", BootId());
 }
 
 // Empty if the file is not there, or not ours.
@@ -33,6 +35,15 @@ std::string ReadSeen(const std::string& path) {
     return ReadFile(path, 256);
   } catch (const Error&) {
     return "";
+  }
+}
+
+// So that reading from a slow disk can be cancelled.
+template <class Visit>
+void InSlices(std::span<const std::byte> bytes, Progress& progress, Visit visit) {
+  for (size_t at = 0; at < bytes.size(); at += kSliceBytes) {
+    progress.Report(progress.fraction());
+    visit(bytes.subspan(at, std::min(kSliceBytes, bytes.size() - at)));
   }
 }
 
@@ -69,24 +80,28 @@ std::map<std::string, Holding> Survey(const std::string& folder, uint64_t& pendi
 
 }  // namespace
 
-CacheEntry::CacheEntry(CacheSettings settings, std::string identity, uint64_t size)
-    : settings_(std::move(settings)), identity_(std::move(identity)), size_(size) {}
-
-CacheEntry::~CacheEntry() {
-  if (publisher_.joinable()) publisher_.join();
-}
+CacheEntry::CacheEntry(CacheSettings settings, std::string identity, uint64_t size, Progress& progress)
+    : settings_(std::move(settings)), identity_(std::move(identity)), size_(size), progress_(progress) {}
 
 std::string CacheEntry::path() const { return JoinPath(settings_.folder, Concat(content_, kPackSuffix)); }
 std::string CacheEntry::SeenPath() const { return JoinPath(settings_.folder, Concat(identity_, kSeenSuffix)); }
 
 std::unique_ptr<MappedFile> CacheEntry::Map() const {
+  std::unique_ptr<MappedFile> pack;
   try {
-    auto pack = std::make_unique<MappedFile>(path());
-    if (pack->bytes().size() == size_ + kTrailerBytes && TrailerOf(*pack).starts_with(kMark)) return pack;
+    pack = std::make_unique<MappedFile>(path());
   } catch (const Error&) {
-    // A pack that is missing or unreadable is written again.
+    return nullptr;  // a pack that is missing or unreadable is written again
   }
-  return nullptr;
+  if (pack->bytes().size() != size_ + kTrailerBytes || !TrailerOf(*pack).starts_with(kMark)) return nullptr;
+  InSlices(pack->bytes(), progress_, [&](auto slice) { pack->Populate(slice); });
+  return pack;
+}
+
+bool CacheEntry::IsWhole(const MappedFile& pack) const {
+  Hasher checksum;
+  InSlices(pack.bytes().first(size_), progress_, [&](auto slice) { checksum.Add(slice); });
+  return TrailerOf(pack).ends_with(checksum.Hex());
 }
 
 std::unique_ptr<MappedFile> CacheEntry::FindByIdentity() {
@@ -94,15 +109,20 @@ std::unique_ptr<MappedFile> CacheEntry::FindByIdentity() {
   if (!StartsWithKey(seen)) return nullptr;
   content_ = seen.substr(0, Hasher::kDigits);
   std::unique_ptr<MappedFile> pack = Map();
-  if (!pack || seen != SeenText(content_, pack->status())) return nullptr;
-  Touch(SeenPath());
+  if (!pack) return nullptr;
+  if (!BootId().empty() && seen == SeenText(content_, pack->status())) {
+    Touch(SeenPath());
+    return pack;
+  }
+  if (!IsWhole(*pack)) return nullptr;
+  Remember(pack->status());
   return pack;
 }
 
 std::unique_ptr<MappedFile> CacheEntry::FindByContent(std::string content) {
   content_ = std::move(content);
   std::unique_ptr<MappedFile> pack = Map();
-  if (!pack || !TrailerOf(*pack).ends_with(Hasher().Add(pack->bytes().first(size_)).Hex())) return nullptr;
+  if (!pack || !IsWhole(*pack)) return nullptr;
   Remember(pack->status());
   return pack;
 }
@@ -112,39 +132,49 @@ void CacheEntry::Remember(const FileStatus& pack) const {
   try {
     AtomicFile seen(SeenPath());
     seen.Append(BytesOf(SeenText(content_, pack)));
-    seen.Commit();
+    seen.CommitUnsynced();
   } catch (const Error&) {
-    // In a read-only folder the pack still serves; each start has to hash the model first.
+    // In a read-only folder the pack still serves; each start has to check it first.
   }
 }
 
-void CacheEntry::MakeRoom() const {
+// Removes the packs that were used least recently, until this one fits the cap and the disk has `disk_bytes` free. If
+// that cannot be, it removes none.
+void CacheEntry::MakeRoom(uint64_t disk_bytes) const {
   uint64_t total = size_ + kTrailerBytes;
+  std::map<std::string, Holding> others = Survey(settings_.folder, total);
+  others.erase(content_);
+  std::vector<const Holding*> holdings;
+  uint64_t held = 0;
+  for (const auto& [content, holding] : others) {
+    held += holding.bytes;
+    holdings.push_back(&holding);
+  }
   if (total > settings_.max_bytes) {
-    Fail(ErrorCode::kLimit, "They take ", Grouped(total), " bytes, and LODGER_CACHE_SIZE allows ",
-         Grouped(settings_.max_bytes), ".");
+    Fail(ErrorCode::kLimit, "With those that other processes are writing they take ", Grouped(total),
+         " bytes, and LODGER_CACHE_SIZE allows ", Grouped(settings_.max_bytes), ".");
   }
-  MakeFolders(settings_.folder);
-  std::vector<Holding> holdings;
-  for (auto& [content, holding] : Survey(settings_.folder, total)) {
-    if (content == content_) continue;  // about to be replaced
-    total += holding.bytes;
-    holdings.push_back(std::move(holding));
-  }
-  std::sort(holdings.begin(), holdings.end(), [](const Holding& a, const Holding& b) { return a.used_ns < b.used_ns; });
-  for (const Holding& holding : holdings) {
-    if (total <= settings_.max_bytes && holding.bytes > 0) continue;
-    for (const std::string& file : holding.paths) RemoveFile(file);
-    total -= holding.bytes;
-  }
-  if (const uint64_t free = FreeBytes(settings_.folder); free < size_ + kSpareDiskBytes) {
+  uint64_t free = FreeBytes(settings_.folder);
+  if (free + held < disk_bytes) {
     Fail(ErrorCode::kIo, "They take ", Grouped(size_), " bytes, and the disk of ", settings_.folder, " has only ",
          Grouped(free), " free.");
+  }
+  std::ranges::sort(holdings, {}, &Holding::used_ns);
+  for (const Holding* holding : holdings) {
+    if (total + held <= settings_.max_bytes && free >= disk_bytes && holding->bytes > 0) continue;
+    for (const std::string& file : holding->paths) RemoveFile(file);
+    held -= holding->bytes;
+    free += holding->bytes;
   }
 }
 
 void CacheEntry::BeginWriting() {
-  MakeRoom();
+  if (size_ + kTrailerBytes > settings_.max_bytes) {
+    Fail(ErrorCode::kLimit, "They take ", Grouped(size_ + kTrailerBytes), " bytes, and LODGER_CACHE_SIZE allows ",
+         Grouped(settings_.max_bytes), ".");
+  }
+  MakeFolders(settings_.folder);
+  MakeRoom(size_ + kSpareDiskBytes);
   writer_.emplace(path());
 }
 
@@ -156,20 +186,15 @@ void CacheEntry::Write(std::span<const std::byte> bytes) {
 std::unique_ptr<MappedFile> CacheEntry::FinishWriting() {
   writer_->Append(BytesOf(Concat(kMark, checksum_.Hex())));
   auto pack = std::make_unique<MappedFile>(writer_->temporary_path());
-  const auto publish = [this, status = pack->status()] {
-    try {
-      writer_->Commit();
-      Remember(status);
-    } catch (const std::exception&) {
-      // This process has its mapping, and the next one packs again.
-    }
-    writer_.reset();
-  };
+  writer_->CommitUnsynced();
+  writer_.reset();
+  Remember(pack->status());
   try {
-    publisher_ = std::thread(publish);
-  } catch (const std::system_error&) {
-    publish();
+    MakeRoom(0);  // others may have written meanwhile
+  } catch (const Error&) {
+    // Whoever finishes last makes the room.
   }
+  pack->Populate(pack->bytes());
   return pack;
 }
 

@@ -8,7 +8,7 @@ namespace lodger::cpu {
 namespace {
 constexpr int kAccumulators = 24;
 constexpr int kQuantizedTileTokens = 6;
-constexpr int kFloatTileTokens = 12;
+constexpr int kFloatTileTokens = 8;
 }  // namespace
 }  // namespace lodger::cpu
 

@@ -40,7 +40,7 @@ consteval MatrixKernels MatrixKernelsFor() {
 template <size_t... kType>
 consteval KernelSet AllKernels(std::index_sequence<kType...> /*types*/) {
   return {{MatrixKernelsFor<static_cast<WeightType>(kType)>()...},
-          {{HalfCache::Write, AttendSpan<HalfCache>}, {ByteCache::Write, AttendSpan<ByteCache>}},
+          {{StoreState<HalfCache>, AttendSpan<HalfCache>}, {StoreState<ByteCache>, AttendSpan<ByteCache>}},
           Finish,
           MergePartials,
           ConcludePartial,

@@ -67,31 +67,51 @@ struct ByteCache {
   }
 };
 
-// Fetches one half of each page of a span, as four streams, while the other half is being worked on.
+template <class Cache>
+bool StoreState(const HeadLayout& head, const float* key, const float* value, std::byte* page, int slot) {
+  Cache::Write(head, key, value, page, slot);
+  Floats zeros = {};
+  for (int i = 0; i < head.size; i += kLanes)
+    zeros += (LoadFirst(key + i, head.size - i) + LoadFirst(value + i, head.size - i)) * 0;
+  return Fold(zeros, kAdd)[0] == 0;
+}
+
+// Fetches one half of each page of a span while the other half is being worked on. It goes from page to page after
+// every `prefetch_run` bytes.
 class SpanPrefetcher {
  public:
   LODGER_INLINE SpanPrefetcher(const SpanArgs& args, const std::byte* const (&pages)[kSpanPages], int offset)
-      : end_(args.prefetch ? args.head.half_bytes : 0) {
-    for (int i = 0; i < kSpanPages; ++i) {
-      streams_[i] = reinterpret_cast<uintptr_t>(pages[i] != nullptr ? pages[i] + offset : args.pages[0]);
+      : run_(args.prefetch_run), half_bytes_(run_ > 0 ? args.head.half_bytes : 0) {
+    for (const std::byte* page : pages) {
+      if (page != nullptr) streams_[count_++] = reinterpret_cast<uintptr_t>(page + offset);
     }
   }
 
   // To be called each time that this many bytes have been read.
   template <int kBytes>
   LODGER_INLINE void Advance() {
-    if (read_ >= end_ * kSpanPages) return;
-    constexpr int kStep = Most(kBytes, kLineBytes);
-    const unsigned turn = read_ / kStep;
-    if (read_ % kStep == 0)
-      Prefetch<kStep, Into::kSecondLevel>(streams_[turn % kSpanPages] + turn / kSpanPages * kStep);
-    read_ += kBytes;
+    if (at_ >= run_end_) [[unlikely]] {
+      if (done_ >= half_bytes_ || count_ == 0) return;
+      at_ = streams_[stream_] + done_;
+      run_end_ = at_ + run_;
+      if (++stream_ == count_) {
+        stream_ = 0;
+        done_ += run_;
+      }
+    }
+    Prefetch<kBytes, Into::kSecondLevel>(at_);
+    at_ += kBytes;
   }
 
  private:
   uintptr_t streams_[kSpanPages];
-  unsigned end_;
-  unsigned read_ = 0;
+  uintptr_t at_ = 0;
+  uintptr_t run_end_ = 0;
+  int run_;
+  int half_bytes_;
+  int count_ = 0;
+  int stream_ = 0;
+  int done_ = 0;  // of each stream
 };
 
 template <class Cache, int kQueries>

@@ -112,6 +112,7 @@ LODGER_INLINE void MultiplyBlock(const std::byte* codes, int part, const typenam
   static constexpr Arithmetic kKind = Unpacker<kType>::kArithmetic;
   constexpr int kGroupLines = kBlockLines / kKind.groups;
   using Sum = GroupSum<kKind>;
+  asm volatile("" : "+r"(x));  // or GCC works out each level's address ahead of the loop over panels, and spills them
   Repeat<kKind.groups>([&](auto group) LODGER_LAMBDA {
     constexpr int kGroup = decltype(group)::value;
     Words sums[kTokens];
