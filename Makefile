@@ -48,6 +48,7 @@ test-all: test test-sanitizers test-slow
 test-sanitizers:
 	@$(call compile,asan,lodger_tests)
 	ctest --preset asan --parallel $(JOBS)
+	LODGER_CPU=portable ctest --preset asan --tests-regex capi
 	@$(call compile,tsan,lodger_threaded_tests)
 	ctest --preset tsan --parallel $(JOBS)
 

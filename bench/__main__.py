@@ -34,7 +34,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--peer", type=absolute, help="a llama.cpp build folder, with bin/llama-bench")
     parser.add_argument("--work", type=absolute, default=default_folder(), help="where tools and models are kept")
     parser.add_argument("--rows", type=choose_rows, default=list(ROWS), help=f"from: {', '.join(ROWS)}")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--results", type=absolute, help="the JSON file to merge into (results.json in --work)")
     parser.add_argument("--smoke", action="store_true", help="only check that the rows run: few tokens, nothing kept")
     options = parser.parse_args()

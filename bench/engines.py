@@ -19,6 +19,8 @@ START_PROMPT = "The capital of France is"
 START_CONTEXT = 4096
 KL_CONTEXT = 512
 MIB = 1 << 20
+# llama.cpp asks for no large pages, but gets them this way when it reads the file in, and generates faster.
+LARGE_PAGES = ["env", "GLIBC_TUNABLES=glibc.malloc.hugetlb=1"]
 
 # Figures by name: "prompt" and "generation" in tokens a second, "seconds", "MiB".
 Sample = dict[str, float]
@@ -51,10 +53,17 @@ class Lodger:
         return run(self.program, "--version").strip()
 
     def speed(
-        self, file: Path, prompt: int, generate: int, depth: int = 0, parallel: int = 1, threads: int = THREADS
+        self,
+        file: Path,
+        prompt: int,
+        generate: int,
+        depth: int = 0,
+        parallel: int = 1,
+        threads: int = THREADS,
+        kv: str = "f16",
     ) -> Sample:
         command = self._bench(file, prompt, generate, threads)
-        result = json.loads(run(*command, "--depth", depth, "--parallel", parallel))
+        result = json.loads(run(*command, "--depth", depth, "--parallel", parallel, "--kv", kv))
         sample = {"prompt": result["prompt_tokens_per_second"], "generation": result["generate_tokens_per_second"]}
         return {half: speed for half, speed in sample.items() if speed}
 
@@ -89,18 +98,18 @@ class Peer:
 
     workspace: Workspace
     flash_attention: str
+    options: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
-        return f"llama.cpp, flash attention {self.flash_attention}"
+        return " ".join(["llama.cpp -fa", self.flash_attention, *self.options])
 
     def version(self) -> str:
         return " ".join(run(self.workspace.peer_program("llama-bench"), "--version", with_errors=True).split())
 
     def speed(self, file: Path, prompt: int, generate: int) -> Sample:
-        # llama-bench's own warm-up repeats the whole prompt. A short one, discarded, touches the same weights.
-        output = run(*self._bench(file), "-p", f"16,{prompt}", "-n", generate)
-        *_, prompt_test, generation_test = map(json.loads, output.splitlines())
+        output = run(*self._bench(file), "-p", prompt, "-n", generate)
+        prompt_test, generation_test = map(json.loads, output.splitlines())
         return {"prompt": prompt_test["avg_ts"], "generation": generation_test["avg_ts"]}
 
     @contextmanager
@@ -130,7 +139,7 @@ class Peer:
 
     def batched_speed(self, file: Path, depth: int, generate: int, parallel: int) -> Sample:
         options: list[Argument] = ["-c", 256 * parallel, "-npp", depth, "-ntg", generate, "-npl", parallel]
-        output = run(*self._command("llama-batched-bench", file), *options, "--output-format", "jsonl")
+        output = run(*self._fastest("llama-batched-bench", file), *options, "--output-format", "jsonl")
         return {"generation": _find(r'"speed_tg": ([\d.]+)', output)}
 
     def start(self, file: Path, repack: bool = True) -> Sample:
@@ -146,10 +155,14 @@ class Peer:
         return _find(r"Mean +KLD: +([\d.]+)", run(*self._command("llama-perplexity", file), *options))
 
     def _command(self, program: str, file: Path) -> list[Argument]:
-        return [self.workspace.peer_program(program), "-m", file, "-t", THREADS, "-ngl", 0, "-fa", self.flash_attention]
+        options: list[Argument] = ["-t", THREADS, "-ngl", 0, "-fa", self.flash_attention, *self.options]
+        return [self.workspace.peer_program(program), "-m", file, *options]
+
+    def _fastest(self, program: str, file: Path) -> list[Argument]:
+        return [*LARGE_PAGES, *self._command(program, file), "--load-mode", "none"]
 
     def _bench(self, file: Path) -> list[Argument]:
-        return [*self._command("llama-bench", file), "-r", 1, "--no-warmup", "-o", "jsonl"]
+        return [*self._fastest("llama-bench", file), "-r", 1, "-o", "jsonl"]
 
 
 def _find(pattern: str, output: str) -> float:

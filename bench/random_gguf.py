@@ -25,9 +25,11 @@ class Shape:
 
 SHAPES = {
     "1B": Shape(layers=16, hidden=2048, feed_forward=8192, heads=32, kv_heads=8, vocabulary=128256),  # Llama 3.2 1B
+    "8B": Shape(layers=4, hidden=4096, feed_forward=14336, heads=32, kv_heads=8, vocabulary=128256),  # its width only
     "250M": Shape(layers=18, hidden=1024, feed_forward=3072, heads=16, kv_heads=4, vocabulary=32768),
 }
 WEIGHT_SPREAD = 0.02
+MERGES_PER_TOKEN = 280147 / 128256  # as in Llama 3
 # Where a block keeps its 16-bit scale and, if it has one, its 16-bit minimum.
 HALF_OFFSETS = {
     **dict.fromkeys(["Q4_0", "Q5_0", "Q8_0", "IQ4_NL", "IQ4_XS"], (0,)),
@@ -56,8 +58,10 @@ def centring_halves(sample: NDArray[np.uint8], kind: str) -> tuple[float, float]
 
 
 def random_matrix(random: np.random.Generator, rows: int, columns: int, kind: str) -> NDArray[np.uint8]:
-    if kind in ("F16", "BF16"):
+    if kind in ("F32", "F16", "BF16"):
         values = random.standard_normal((rows, columns), np.float32) * np.float32(WEIGHT_SPREAD)
+        if kind == "F32":
+            return values.view(np.uint8)
         halves = values.astype(np.float16) if kind == "F16" else (values.view(np.uint32) >> 16).astype(np.uint16)
         return halves.view(np.uint8)
     block_weights, block_bytes = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[kind]]
@@ -74,13 +78,14 @@ def add_vocabulary(writer: Any, size: int) -> None:
     printable = [chr(code) for code in range(33, 127)]
     visible = printable + [chr(code) for code in range(161, 256) if code != 173]
     byte_tokens = visible + [chr(256 + index) for index in range(256 - len(visible))]
-    words = ("".join(word) for length in (2, 3) for word in itertools.product(printable, repeat=length))
+    words = ("".join(word) for length in range(2, 8) for word in itertools.product("etaoin", repeat=length))
     merged = list(itertools.islice(words, size - 258))
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("llama-bpe")
     writer.add_token_list([*byte_tokens, *merged, "<|begin_of_text|>", "<|end_of_text|>"])
     writer.add_token_types([gguf.TokenType.NORMAL] * (size - 2) + [gguf.TokenType.CONTROL] * 2)
-    writer.add_token_merges([f"{word[:-1]} {word[-1]}" for word in merged])
+    merges = (f"{word[:-cut]} {word[-cut:]}" for cut in (1, 2, 3) for word in merged if len(word) > cut)
+    writer.add_token_merges(list(itertools.islice(merges, round(size * MERGES_PER_TOKEN))))
     writer.add_bos_token_id(size - 2)
     writer.add_eos_token_id(size - 1)
 

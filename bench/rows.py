@@ -17,8 +17,14 @@ from bench.files import model_file
 from bench.results import Comparison
 from bench.workspace import Workspace
 
-MODEL_NAMES = {"360M": "SmolLM2-360M", "1B": "Llama 3.2 1B's shape", "250M": "250M, random,"}
-KV_BYTES_PER_TOKEN = {"360M": 32 * 5 * 64 * 2 * 2, "1B": 16 * 8 * 64 * 2 * 2}  # layers, heads, size, K and V, F16
+MODEL_NAMES = {
+    "360M": "SmolLM2-360M",
+    "1B": "Llama 3.2 1B's shape",
+    "8B": "8B's width, 4 layers,",
+    "250M": "250M, random,",
+}
+# Layers, heads, their size, K and V, F16.
+KV_BYTES_PER_TOKEN = {"360M": 32 * 5 * 64 * 2 * 2, "1B": 16 * 8 * 64 * 2 * 2, "8B": 4 * 8 * 128 * 2 * 2}
 OTHER_FORMATS = [
     "Q4_1",
     "Q5_0",
@@ -33,8 +39,11 @@ OTHER_FORMATS = [
     "MXFP4",
     "F16",
     "BF16",
+    "F32",
 ]
 WRITTEN_FORMATS = ["Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0"]
+OTHER_RECIPES = ["Q4_1", "IQ4_NL", "Q3_K_M", "Q2_K"]
+KL_WINDOWS = 16
 
 Samples = dict[str, list[Sample]]
 Runners = dict[str, Callable[[], Sample]]
@@ -71,7 +80,7 @@ class Setup:
         return file
 
     def against_best_peer(self, samples: Samples, work: str, half: str, target: float) -> Comparison:
-        best = max((peer.name for peer in self.peers), key=lambda name: median(column(samples[name], half)))
+        best = max((name for name in samples if name != "ours"), key=lambda name: median(column(samples[name], half)))
         return Comparison("speed", work, half, column(samples["ours"], half), column(samples[best], half), best, target)
 
 
@@ -79,8 +88,8 @@ def column(samples: list[Sample], key: str) -> list[float]:
     return [float(f"{sample[key]:.5g}") for sample in samples]
 
 
-def speed(setup: Setup, model: str, quant: str, targets: tuple[float, float], prompt: int = 512) -> list[Comparison]:
-    job = setup.warm_file(model, quant), setup.tokens(prompt), setup.tokens(prompt // 8)
+def speed(setup: Setup, model: str, quant: str, targets: tuple[float, float]) -> list[Comparison]:
+    job = setup.warm_file(model, quant), setup.tokens(512), setup.tokens(64)
     peers = {peer.name: partial(peer.speed, *job) for peer in setup.peers}
     samples = setup.interleave({"ours": partial(setup.lodger.speed, *job), **peers})
     return [
@@ -89,20 +98,23 @@ def speed(setup: Setup, model: str, quant: str, targets: tuple[float, float], pr
     ]
 
 
-def depth(setup: Setup) -> list[Comparison]:
+def depth(setup: Setup, kv: str) -> list[Comparison]:
+    """With a quantised cache, llama.cpp is fastest when only the keys are, without flash attention."""
     file, filled, generate = setup.warm_file("360M", "Q4_0"), setup.tokens(4096), setup.tokens(64)
     with ExitStack() as stack:
         peers = {
             peer.name: stack.enter_context(peer.deep_speeds(file, filled, generate, setup.rounds))
-            for peer in setup.peers
+            for peer in (setup.peers if kv == "f16" else [Peer(setup.workspace, "off", ("-ctk", kv))])
         }
-        samples = setup.interleave({"ours": partial(setup.lodger.speed, file, 0, generate, depth=filled), **peers})
-    return [setup.against_best_peer(samples, f"360M Q4_0, {filled:,} tokens in context", "generation", 2.5)]
+        ours = partial(setup.lodger.speed, file, 0, generate, depth=filled, kv=kv)
+        samples = setup.interleave({"ours": ours, **peers})
+    return [setup.against_best_peer(samples, f"360M Q4_0, {filled:,} tokens in {kv} context", "generation", 2.5)]
 
 
 def batch(setup: Setup) -> list[Comparison]:
     file, filled, generate = setup.warm_file("360M", "Q4_0"), setup.tokens(16), setup.tokens(64)
-    peers = {peer.name: partial(peer.batched_speed, file, filled, generate, 8) for peer in setup.peers}
+    settings = [*setup.peers, Peer(setup.workspace, "on", ("-kvu",))]
+    peers = {peer.name: partial(peer.batched_speed, file, filled, generate, 8) for peer in settings}
     ours = partial(setup.lodger.speed, file, 0, generate, depth=filled, parallel=8)
     samples = setup.interleave({"ours": ours, **peers})
     return [setup.against_best_peer(samples, "360M Q4_0, 8 sequences at once", "generation", 3.0)]
@@ -118,7 +130,7 @@ def start(setup: Setup, model: str, quant: str) -> list[Comparison]:
         return sample
 
     # Unpacked weights start sooner but run more slowly, so that setting is shown and is not the target.
-    unpacked = "llama.cpp with --no-repack"
+    unpacked = "llama.cpp --no-repack"
     samples = setup.interleave(
         {
             "first start": first_start,
@@ -134,13 +146,14 @@ def start(setup: Setup, model: str, quant: str) -> list[Comparison]:
         bound = (file.stat().st_size + tokens * KV_BYTES_PER_TOKEN[model]) / MIB + 64
         return Comparison("memory", work, when, [round(peak, 1)], [round(bound, 1)], "file + KV in use + 64 MiB", 1.0)
 
+    starts = "first start", "second start"
     start_tokens = setup.lodger.count_tokens(file, START_PROMPT)
     prompt, generate = setup.tokens(512), setup.tokens(64)
     return [
         Comparison("start", work, "first start", seconds["first start"], seconds[best], best, 1.0),
         Comparison("start", work, "second start", seconds["second start"], seconds[best], best, 0.25),
-        Comparison("start", work, "second start", seconds["second start"], seconds[unpacked], unpacked, None),
-        *(memory(when, max(column(samples[when], "MiB")), start_tokens) for when in ("first start", "second start")),
+        *(Comparison("start", work, when, seconds[when], seconds[unpacked], unpacked, None) for when in starts),
+        *(memory(when, max(column(samples[when], "MiB")), start_tokens) for when in starts),
         memory(f"{prompt}-token prompt", setup.lodger.working_memory(file, prompt, generate), prompt),
     ]
 
@@ -185,9 +198,9 @@ def contention(setup: Setup) -> list[Comparison]:
 
 
 def write_text(setup: Setup, model: Path) -> Path:
-    """The start of Python's own help topics, long enough for four windows; llama.cpp insists on two."""
+    """The start of Python's own help topics, cut to whole windows; llama.cpp insists on two."""
     everything = "\n".join(topics[name] for name in sorted(topics))
-    wanted = KL_CONTEXT * (2 if setup.smoke else 4)
+    wanted = KL_CONTEXT * (2 if setup.smoke else KL_WINDOWS)
     starts = (everything[:size] for size in range(wanted * 3, len(everything), KL_CONTEXT // 2))
     path = setup.scratch / "text.txt"
     path.write_text(next(text for text in starts if setup.lodger.count_tokens(model, text) > wanted), encoding="utf-8")
@@ -200,11 +213,13 @@ def divergence(setup: Setup) -> list[Comparison]:
     text, logits, our_file = write_text(setup, original), setup.scratch / "logits", setup.scratch / "ours.gguf"
     peer.save_logits(original, text, logits)
     comparisons = []
-    for quant in WRITTEN_FORMATS[-1:] if setup.smoke else WRITTEN_FORMATS:
+    for quant in WRITTEN_FORMATS[-1:] if setup.smoke else WRITTEN_FORMATS + OTHER_RECIPES:
         file, work = model_file(setup.workspace, "135M", quant), f"SmolLM2-135M {quant}"
         theirs = [peer.divergence(file, logits)]
         ours = [round(setup.lodger.divergence(file, original, text), 6)]
         comparisons.append(Comparison("accuracy", work, "engine", ours, theirs, "llama.cpp on the same file", 1.05))
+        if quant not in WRITTEN_FORMATS:
+            continue
         setup.lodger.quantize(original, quant, our_file)
         ours = [peer.divergence(our_file, logits)]
         comparisons.append(Comparison("accuracy", work, "quantiser", ours, theirs, "llama-quantize's file", 1.0))
@@ -218,14 +233,16 @@ ROWS: dict[str, Callable[[Setup], list[Comparison]]] = {
     "main/360m-q4_k_m": partial(speed, model="360M", quant="Q4_K_M", targets=(3.2, 1.9)),
     "main/360m-q8_0": partial(speed, model="360M", quant="Q8_0", targets=(1.3, 1.3)),
     "main/1b-q4_k_m": partial(speed, model="1B", quant="Q4_K_M", targets=(2.0, 1.35)),
-    "depth": depth,
+    "depth/f16-kv": partial(depth, kv="f16"),
+    "depth/q8_0-kv": partial(depth, kv="q8_0"),
     "batch": batch,
     **{
-        f"formats/{quant.lower()}": partial(speed, model="250M", quant=quant, targets=(1.2, 1.0), prompt=256)
+        f"formats/{quant.lower()}": partial(speed, model="250M", quant=quant, targets=(1.2, 1.0))
         for quant in OTHER_FORMATS
     },
     "start/360m": partial(start, model="360M", quant="Q4_0"),
     "start/1b": partial(start, model="1B", quant="Q4_K_M"),
+    "start/8b": partial(start, model="8B", quant="Q4_K_M"),
     "contention": contention,
     "kl": divergence,
 }

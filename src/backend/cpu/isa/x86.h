@@ -5,11 +5,12 @@
 
 #define LODGER_UNROLL_IF_FAST _Pragma("GCC unroll 8")
 
+#include <immintrin.h>
+
 #ifdef LODGER_EMULATED
 #define SIMDE_ENABLE_NATIVE_ALIASES
+#define __mmask64 __mmask64  // NOLINT(readability-identifier-naming): or SIMDe defines it again, and Clang objects
 #include <simde/x86/avx512.h>
-#else
-#include <immintrin.h>
 #endif
 
 #include "backend/cpu/kernels/vector.h"
