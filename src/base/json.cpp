@@ -37,6 +37,7 @@ Json::Json() = default;
 Json::Json(std::nullptr_t) {}
 Json::Json(bool value) : value_(value) {}
 Json::Json(double value) : value_(value) {}
+Json::Json(BigInteger value) : value_(std::move(value)) {}
 Json::Json(const char* value) : value_(std::string(value)) {}
 Json::Json(std::string_view value) : value_(std::string(value)) {}
 Json::Json(std::string value) : value_(std::move(value)) {}
@@ -80,10 +81,14 @@ int64_t Json::AsInteger(std::string_view what) const {
   if (const double* real = std::get_if<double>(&value_)) {
     if (std::fabs(*real) <= kExactLimit && *real == std::trunc(*real)) return static_cast<int64_t>(*real);
   }
+  if (is_big_integer()) {
+    Fail(ErrorCode::kInvalidArgument, what, " must be from ", INT64_MIN, " to ", INT64_MAX, ", not ", Dump(), ".");
+  }
   return As<int64_t>(what, "a whole number that fits in 64 bits");
 }
 
 double Json::AsNumber(std::string_view what) const {
+  if (const auto* big = std::get_if<BigInteger>(&value_)) return big->nearest;
   return is_integer() ? static_cast<double>(std::get<int64_t>(value_)) : As<double>(what, "a number");
 }
 
@@ -139,6 +144,8 @@ void Json::DumpTo(std::string& out) const {
     out += '}';
   } else if (is_integer()) {
     out += std::to_string(std::get<int64_t>(value_));
+  } else if (is_big_integer()) {
+    out += std::get<BigInteger>(value_).digits;
   } else if (is_real()) {
     out += DumpReal(std::get<double>(value_));
   } else if (is_bool()) {

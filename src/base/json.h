@@ -19,6 +19,13 @@ class Json {
   using Member = std::pair<std::string, Json>;
   using Object = std::vector<Member>;
 
+  // A whole number past the int64 range.
+  struct BigInteger {
+    std::string digits;
+    double nearest;
+    bool operator==(const BigInteger&) const = default;
+  };
+
   static constexpr size_t kMaxDepth = 128;
 
   // NOLINTBEGIN(google-explicit-constructor): values convert implicitly, so that documents read as literals.
@@ -34,6 +41,7 @@ class Json {
   Json(Array value);
   Json(Object value);
   // NOLINTEND(google-explicit-constructor)
+  explicit Json(BigInteger value);
   Json(const Json& other);
   Json(Json&& other) noexcept;
   Json& operator=(const Json& other);
@@ -41,7 +49,7 @@ class Json {
   ~Json();
 
   // Throws `code` with a message that names `source` and the line and column. Of a repeated key the last value
-  // stands, in the first one's place, as in Python. A whole number past the int64 range becomes a real.
+  // stands, in the first one's place, as in Python. A whole number past the int64 range keeps its digits.
   static Json Parse(std::string_view text, std::string_view source, ErrorCode code = ErrorCode::kInvalidArgument);
 
   // Compact text. Reals round-trip; NaN and infinities become null, and broken UTF-8 becomes U+FFFD.
@@ -51,7 +59,8 @@ class Json {
   bool is_bool() const { return std::holds_alternative<bool>(value_); }
   bool is_integer() const { return std::holds_alternative<int64_t>(value_); }
   bool is_real() const { return std::holds_alternative<double>(value_); }
-  bool is_number() const { return is_integer() || is_real(); }
+  bool is_big_integer() const { return std::holds_alternative<BigInteger>(value_); }
+  bool is_number() const { return is_integer() || is_real() || is_big_integer(); }
   bool is_string() const { return std::holds_alternative<std::string>(value_); }
   bool is_array() const { return std::holds_alternative<Array>(value_); }
   bool is_object() const { return std::holds_alternative<Object>(value_); }
@@ -77,7 +86,7 @@ class Json {
   template <class T>
   const T& As(std::string_view what, std::string_view expected) const;
 
-  std::variant<std::monostate, bool, int64_t, double, std::string, Array, Object> value_;
+  std::variant<std::monostate, bool, int64_t, double, BigInteger, std::string, Array, Object> value_;
 };
 
 }  // namespace lodger

@@ -1,6 +1,7 @@
 // Fills a Json from nlohmann's SAX parser. This is the only file of the library that includes that header.
 #define JSON_NO_IO
 #include <algorithm>
+#include <bit>
 #include <functional>
 #include <nlohmann/json.hpp>
 
@@ -10,9 +11,26 @@
 namespace lodger {
 namespace {
 
+// False only if all the keys differ, as they nearly always do. Keys that crowd the table make it give up.
+bool MayRepeatKeys(const Json::Object& members) {
+  if (members.size() < 2) return false;
+  std::vector<size_t> table(std::bit_ceil(2 * members.size()));
+  const size_t mask = table.size() - 1;
+  size_t probes_left = 8 * members.size();
+  for (const Json::Member& member : members) {
+    const size_t hash = std::max<size_t>(std::hash<std::string>()(member.first), 1);  // 0 is an empty slot
+    size_t slot = hash & mask;
+    for (; table[slot] != 0; slot = (slot + 1) & mask) {
+      if (table[slot] == hash || probes_left-- == 0) return true;
+    }
+    table[slot] = hash;
+  }
+  return false;
+}
+
 // Sorting hashes keeps an object of a million keys cheap, where a search at each insertion would not.
 void MergeRepeatedKeys(Json::Object& members) {
-  if (members.size() < 2) return;
+  if (!MayRepeatKeys(members)) return;
   std::vector<std::pair<size_t, size_t>> order;  // the key's hash, and the member's place
   order.reserve(members.size());
   for (const Json::Member& member : members) order.emplace_back(std::hash<std::string>()(member.first), order.size());
@@ -49,9 +67,12 @@ class TreeBuilder final : public nlohmann::json::json_sax_t {
   bool boolean(bool value) override { return Add(value); }
   bool number_integer(int64_t value) override { return Add(value); }
   bool number_unsigned(uint64_t value) override {
-    return value <= INT64_MAX ? Add(value) : Add(static_cast<double>(value));
+    return value <= INT64_MAX ? Add(value) : number_float(static_cast<double>(value), std::to_string(value));
   }
-  bool number_float(double value, const std::string& /*text*/) override { return Add(value); }
+  bool number_float(double value, const std::string& text) override {
+    const bool whole = text.find_first_not_of("-0123456789") == std::string::npos;
+    return whole ? Add(Json(Json::BigInteger{text, value})) : Add(value);
+  }
   bool string(std::string& value) override { return Add(value); }
   bool binary(binary_t& /*value*/) override { return false; }
   bool start_object(size_t /*size*/) override { return Open(true); }

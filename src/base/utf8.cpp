@@ -1,5 +1,7 @@
 #include "base/utf8.h"
 
+#include <cstring>
+
 #include "base/error.h"
 
 namespace lodger {
@@ -25,6 +27,15 @@ std::string FromUtf16(std::string_view bytes, bool big_endian, std::string_view 
     AppendUtf8(out, code);
   }
   return out;
+}
+
+size_t SkipAscii(std::string_view text, size_t at) {
+  for (uint64_t word = 0; at + sizeof word <= text.size(); at += sizeof word) {
+    std::memcpy(&word, text.data() + at, sizeof word);
+    if ((word & 0x8080808080808080U) != 0) break;
+  }
+  while (at < text.size() && static_cast<unsigned char>(text[at]) < 0x80) ++at;
+  return at;
 }
 
 }  // namespace
@@ -62,10 +73,10 @@ void AppendUtf8(std::string& out, char32_t code) {
 }
 
 size_t FindBrokenUtf8(std::string_view text) {
-  for (size_t at = 0; at < text.size();) {
+  for (size_t at = SkipAscii(text, 0); at < text.size();) {
     const Utf8Char next = DecodeUtf8(text, at);
     if (!next.valid) return at;
-    at += next.size;
+    at = SkipAscii(text, at + next.size);
   }
   return std::string_view::npos;
 }

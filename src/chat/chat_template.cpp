@@ -1,5 +1,6 @@
 #include "chat/chat_template.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "chat/conversation.h"
@@ -94,6 +95,8 @@ void RequireMessagesShown(const ChatTemplate& chat, const Json& request) {
 
 struct ChatTemplate::State {
   std::shared_ptr<const Parsed> Choose(const Json& request) const;
+  MarkedText RenderInAnyShape(const jinja::Template& chosen, const Conversation& conversation) const;
+  std::optional<size_t> FindNeededContent(const jinja::Template& chosen, const Json& request) const;
   MarkedText RenderAs(const jinja::Template& chosen, const Conversation& conversation, Conversation::Shape shape) const;
   MarkedText RenderWithParts(const jinja::Template& chosen, const Conversation& conversation,
                              bool parse_arguments) const;
@@ -151,6 +154,46 @@ MarkedText ChatTemplate::State::RenderWithParts(const jinja::Template& chosen, c
   return RenderAs(chosen, conversation, {std::vector<bool>(conversation.size(), true), parse_arguments});
 }
 
+MarkedText ChatTemplate::State::RenderInAnyShape(const jinja::Template& chosen,
+                                                 const Conversation& conversation) const {
+  try {
+    return RenderWithParts(chosen, conversation, true);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kTemplate || !conversation.has_argument_text()) throw;
+    // A few templates, such as DeepSeek's, want a call's arguments as text.
+    try {
+      return RenderWithParts(chosen, conversation, false);
+    } catch (const Error&) {
+      Fail(error.code(), error.what());
+    }
+  }
+}
+
+// For a request that the template failed on: a message whose lack of content is the cause, if any is.
+std::optional<size_t> ChatTemplate::State::FindNeededContent(const jinja::Template& chosen, const Json& request) const {
+  const Json::Array& messages = request.Find("messages")->AsArray("");
+  std::vector<size_t> lacking;
+  for (size_t i = 0; i < messages.size(); ++i) {
+    if (messages[i].Given("content") == nullptr) lacking.push_back(i);
+  }
+  const auto fails_when_filled_up_to = [&](size_t last) {
+    Json::Array filled = messages;
+    for (const size_t i : lacking) {
+      if (i <= last) filled[i].Set("content", "");
+    }
+    Json trial = request;
+    trial.Set("messages", std::move(filled));
+    try {
+      RenderInAnyShape(chosen, Conversation(trial));
+      return false;
+    } catch (const Error&) {
+      return true;
+    }
+  };
+  if (lacking.empty() || fails_when_filled_up_to(lacking.back())) return std::nullopt;
+  return *std::partition_point(lacking.begin(), lacking.end() - 1, fails_when_filled_up_to);
+}
+
 ChatTemplate::ChatTemplate(std::map<std::string, std::string, std::less<>> sources, Json variables)
     : state_(std::make_unique<State>()) {
   for (auto& [name, source] : sources) state_->templates.emplace(name, std::make_shared<Parsed>(source));
@@ -162,17 +205,17 @@ ChatTemplate::~ChatTemplate() = default;
 MarkedText ChatTemplate::Render(const Json& request) const {
   const Conversation conversation(request);
   const std::shared_ptr<const Parsed> chosen = state_->Choose(request);
+  const jinja::Template& parsed = chosen->Get();
   MarkedText prompt;
   try {
-    prompt = state_->RenderWithParts(chosen->Get(), conversation, true);
+    prompt = state_->RenderInAnyShape(parsed, conversation);
   } catch (const Error& error) {
-    if (error.code() != ErrorCode::kTemplate || !conversation.has_argument_text()) throw;
-    // A few templates, such as DeepSeek's, want a call's arguments as text.
-    try {
-      prompt = state_->RenderWithParts(chosen->Get(), conversation, false);
-    } catch (const Error&) {
-      Fail(error.code(), error.what());
-    }
+    if (error.code() != ErrorCode::kTemplate) throw;
+    const std::optional<size_t> index = state_->FindNeededContent(parsed, request);
+    if (!index) throw;
+    Fail(error.code(), "messages[", *index,
+         "].content is null or missing, but the chat template needs it. Set it to a string, which may be empty. ",
+         error.what());
   }
   conversation.Finish(prompt);
   return prompt;

@@ -189,6 +189,12 @@ SamplingDefaults SamplingDefaults::Of(const Json& generation_config) {
       defaults.warnings.push_back(Concat("One of the model's sampling settings is not used: ", error.what()));
     }
   }
+  if (const Json* unapplied = generation_config.Given("unapplied")) {
+    for (const Json& name : unapplied->AsArray("")) {
+      defaults.warnings.push_back(
+          Concat("The model sets ", Quoted(name.AsString("")), ", which Lodger does not apply."));
+    }
+  }
   return defaults;
 }
 

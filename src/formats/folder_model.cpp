@@ -80,6 +80,22 @@ void AppendEndTokens(const Json& settings, std::vector<int64_t>& ends) {
   }
 }
 
+// The settings of Transformers that would change a reply and that Lodger lacks.
+Json::Array UnappliedSettings(const Json& settings) {
+  const Json neutral = Json::Parse(R"({
+      "bad_words_ids": [], "begin_suppress_tokens": [], "epsilon_cutoff": 0, "eta_cutoff": 0, "frequency_penalty": 0,
+      "min_length": 0, "min_new_tokens": 0, "no_repeat_ngram_size": 0, "num_beams": 1, "penalty_alpha": 0,
+      "presence_penalty": 0, "sequence_bias": [], "stop_strings": [], "suppress_tokens": [], "typical_p": 1})",
+                                   "The neutral settings");
+  Json::Array names;
+  for (const auto& [key, off] : neutral.AsObject("")) {
+    const Json* value = settings.Given(key);
+    if (value == nullptr || *value == off) continue;
+    if (!value->is_number() || !off.is_number() || value->AsNumber(key) != off.AsNumber(key)) names.emplace_back(key);
+  }
+  return names;
+}
+
 // Judged by spelling alone: in the hub's cache every file is a link that leads out of its folder.
 bool StaysInFolder(std::string_view name) {
   return !name.empty() && !name.starts_with('/') && Concat("/", name, "/").find("/../") == std::string::npos &&
@@ -253,6 +269,7 @@ Json FolderModel::GenerationDefaults() const {
   });
   BlamingFile(JoinPath(path_, "config.json"), [&] { AppendEndTokens(config_, ends); });
   defaults.Set("eos_token_id", DistinctTokenIds(ends));
+  if (Json::Array names = UnappliedSettings(settings); !names.empty()) defaults.Set("unapplied", std::move(names));
   return defaults;
 }
 

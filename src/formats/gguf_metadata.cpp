@@ -133,6 +133,8 @@ Json::Array FirstValues(const GgufEntry& entry, uint64_t count) {
       values.emplace_back(entry.elements[i] != 0);
     } else if (IsInteger(entry.type) && FitsInteger(entry, i)) {
       values.emplace_back(IntegerAt(entry, i));
+    } else if (IsInteger(entry.type)) {
+      values.emplace_back(Json::BigInteger{Concat(Load<uint64_t>(entry.elements, i)), RealAt(entry, i)});
     } else {
       values.emplace_back(ShortestRealAt(entry, i));
     }

@@ -11,6 +11,9 @@ namespace lodger {
 namespace {
 
 constexpr int64_t kMaxParts = 99'999;
+// Samplers of llama.cpp's that Lodger lacks. 0 turns each off.
+constexpr std::string_view kMirostatKey = "general.sampling.mirostat";
+constexpr std::string_view kXtcKey = "general.sampling.xtc_probability";
 
 // "-00002-of-00003.gguf", for index 1.
 std::string PartSuffix(int64_t index, int64_t count) {
@@ -107,6 +110,10 @@ Json GgufModel::GenerationDefaults() const {
   }
   if (const auto ids = metadata.Integers(kEndTokenListKey)) ends.insert(ends.end(), ids->begin(), ids->end());
   defaults.Set("eos_token_id", DistinctTokenIds(ends));
+  Json::Array unapplied;
+  if (metadata.Integer(kMirostatKey).value_or(0) != 0) unapplied.emplace_back(kMirostatKey);
+  if (metadata.Real(kXtcKey).value_or(0) != 0) unapplied.emplace_back(kXtcKey);
+  if (!unapplied.empty()) defaults.Set("unapplied", std::move(unapplied));
   return defaults;
 }
 

@@ -41,7 +41,8 @@ class ModelFiles {
   virtual std::map<std::string, std::string, std::less<>> ChatTemplates() const = 0;
 
   // The model's own settings under the keys of generation_config.json ("do_sample", "temperature", "top_k",
-  // "top_p", "min_p", "repetition_penalty"), each only if it has one, and "eos_token_id" as an array.
+  // "top_p", "min_p", "repetition_penalty"), each only if it has one, and "eos_token_id" as an array. "unapplied" names
+  // its other settings that would change a reply.
   virtual Json GenerationDefaults() const = 0;
 
   // {"format", "architecture", "name", "parameters", "weight_bytes", "files", "metadata", "tensors"}, always all

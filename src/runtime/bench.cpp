@@ -163,8 +163,8 @@ BenchOptions BenchOptions::Parse(const Json& options, const PlanOptions& plan) {
     Fail(ErrorCode::kInvalidArgument, "\"parallel\" applies to generation, but \"generate\" is 0.");
   }
   if (const int64_t needed = int64_t{result.depth} + std::max(result.prompt, result.generate); needed > plan.context) {
-    Fail(ErrorCode::kContextFull, "The benchmark needs a context of ", needed, " tokens, but the context holds ",
-         plan.context, ". Raise the context, or measure fewer tokens.");
+    Fail(ErrorCode::kContextFull, "The benchmark needs a context of ", Grouped(needed),
+         " tokens, but the context holds ", Grouped(plan.context), ". Raise the context, or measure fewer tokens.");
   }
   return result;
 }

@@ -19,8 +19,8 @@ int32_t ChooseContext(const Graph& graph, std::optional<int32_t> asked) {
   const int32_t most = graph.max_context > 0 ? graph.max_context : LoadOptions::kMaxContext;
   if (!asked) return std::min({graph.trained_context, LoadOptions::kDefaultContext, most});
   if (*asked > most) {
-    Fail(ErrorCode::kUnsupported, "This model can run with a context of at most ", most, " tokens, not ", *asked,
-         ". Ask for a shorter context.");
+    Fail(ErrorCode::kUnsupported, "This model can run with a context of at most ", Grouped(most), " tokens, not ",
+         Grouped(*asked), ". Ask for a shorter context.");
   }
   return *asked;
 }
@@ -53,7 +53,8 @@ Blueprint::Blueprint(const ModelFiles& files, const Backend& backend, const Load
   const int32_t context = ChooseContext(graph, options.context);
   trained_context = graph.trained_context;
   if (context > trained_context) {
-    warnings.push_back(Concat("The context of ", context, " tokens is longer than the ", trained_context,
+    warnings.push_back(Concat("The context of ", Grouped(context), " tokens is longer than the ",
+                              Grouped(trained_context),
                               " that the model was trained on. Expect poor text past that point."));
   }
   plan =

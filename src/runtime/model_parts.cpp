@@ -133,7 +133,8 @@ std::vector<int32_t> ModelParts::PromptOf(const Json& body, const Request& reque
   for (const int32_t id : ids) {
     if (id < vocabulary) continue;
     Fail(ErrorCode::kBadModel, "The prompt has the token ", Quoted(tokenizer().Spelling(id)), " (id ", id,
-         "), but the weights know only ", vocabulary, " tokens. The tokenizer does not belong to these weights.");
+         "), but the weights know only ", Grouped(vocabulary),
+         " tokens. The tokenizer does not belong to these weights.");
   }
   return ids;
 }
@@ -145,8 +146,8 @@ std::shared_ptr<Generation> ModelParts::Generate(const Json& body) {
   std::vector<int32_t> prompt = PromptOf(body, request);
   if (prompt.empty()) Fail(ErrorCode::kInvalidArgument, "The prompt is empty, so there is nothing to continue.");
   if (prompt.size() >= static_cast<size_t>(plan.options.context)) {
-    Fail(ErrorCode::kContextFull, "The prompt has ", prompt.size(), " tokens, but the context holds ",
-         plan.options.context, ", the reply included. Shorten the prompt, or raise the context.");
+    Fail(ErrorCode::kContextFull, "The prompt has ", Grouped(prompt.size()), " tokens, but the context holds ",
+         Grouped(plan.options.context), ", the reply included. Shorten the prompt, or raise the context.");
   }
   GenerationSetting setting{&tokenizer(), EndTokensOf(generation_config(), tokenizer()), plan.options.context};
   if (const Json backend = backend_->Describe(); const Json* device = backend.Find("device")) {
@@ -162,13 +163,13 @@ std::shared_ptr<Generation> ModelParts::Generate(const Json& body) {
 void ModelParts::ComputeLogits(std::span<const int32_t> tokens, uint64_t first,
                                const std::function<float*(size_t)>& allocate) {
   if (first >= tokens.size()) {
-    Fail(ErrorCode::kInvalidArgument, "There are ", tokens.size(), " tokens, so none has the index ", first,
+    Fail(ErrorCode::kInvalidArgument, "There are ", Grouped(tokens.size()), " tokens, so none has the index ", first,
          " to give logits for.");
   }
   const Plan& plan = blueprint().plan;
   if (tokens.size() > static_cast<size_t>(plan.options.context)) {
-    Fail(ErrorCode::kContextFull, "There are ", tokens.size(), " tokens, but the context holds ", plan.options.context,
-         ". Give fewer tokens, or raise the context.");
+    Fail(ErrorCode::kContextFull, "There are ", Grouped(tokens.size()), " tokens, but the context holds ",
+         Grouped(plan.options.context), ". Give fewer tokens, or raise the context.");
   }
   for (const int32_t id : tokens) CheckTokenId(id, plan.vocabulary(), "The tokens");
   const size_t floats = CheckedMultiply<size_t>(tokens.size() - first, plan.vocabulary(), "The array of logits");

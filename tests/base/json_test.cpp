@@ -15,6 +15,24 @@ TEST(Json, KeepsKeysInOrderAndTheLastOfRepeatedOnes) {
   EXPECT_EQ(Parse(R"({"z": 1, "a": [true, null, "\u00e9\n"], "z": 2})").Dump(), R"({"z":2,"a":[true,null,"é\n"]})");
 }
 
+TEST(Json, FindsOneRepeatedKeyAmongAnyNumber) {
+  std::string members;
+  for (size_t count = 1; count < 300; ++count) {
+    members += Concat('"', count - 1, "\": 0,");
+    const Json object = Parse(Concat('{', members, '"', count / 2, "\": 1}"));
+    ASSERT_EQ(object.AsObject("").size(), count);
+    ASSERT_EQ(object.AsObject("")[count / 2].second, Json(1));
+  }
+}
+
+TEST(Json, KeepsTheDigitsOfAnyWholeNumber) {
+  const std::string text = "[9223372036854775807,9223372036854775808,-9223372036854775809,100000000000000000000001]";
+  EXPECT_EQ(Parse(text).Dump(), text);
+  EXPECT_EQ(Parse("18446744073709551615").AsNumber(""), 0x1p64);
+  EXPECT_ERROR(Parse("18446744073709551615").AsInteger("n"), kInvalidArgument, "807, not 18446744073709551615.");
+  EXPECT_TRUE(Parse("1E30").is_real());
+}
+
 TEST(Json, RoundTripsReals) {
   std::mt19937_64 random(1);
   for (int i = 0; i < 2000; ++i) {

@@ -26,6 +26,16 @@ TEST(Utf8, RepairsAsPythonDoes) {
   EXPECT_EQ(FindBrokenUtf8("é🙂"), std::string_view::npos);
 }
 
+TEST(Utf8, FindsABrokenByteAtAnyPlaceAmongAscii) {
+  for (size_t before = 0; before < 20; ++before) {
+    for (size_t between = 0; between < 20; ++between) {
+      const std::string sound = std::string(before, 'a') + "é" + std::string(between, 'a');
+      ASSERT_EQ(FindBrokenUtf8(sound), std::string_view::npos);
+      ASSERT_EQ(FindBrokenUtf8(sound + "\x80" + std::string(before, 'a')), sound.size());
+    }
+  }
+}
+
 TEST(Utf8, ReadsFilesAsPeopleSaveThem) {
   for (const std::string_view bytes :
        {"é🙂"sv, "\xef\xbb\xbfé🙂"sv, "\xff\xfe\xe9\0\x3d\xd8\x42\xde"sv, "\xfe\xff\0\xe9\xd8\x3d\xde\x42"sv}) {

@@ -166,6 +166,21 @@ TEST(ChatTemplate, NamesTheFieldOfABadRequest) {
                "\"image_url\"");
 }
 
+TEST(ChatTemplate, NamesTheMessageWhoseContentTheTemplateNeeds) {
+  const ChatTemplate chat = With("{% for m in messages if not m.tool_calls %}{{ '>' + m.content }}{% endfor %}");
+  const std::string call = R"({"role": "assistant", "content": null, "tool_calls": [{"name": "f"}]})";
+  for (const char* role : {"system", "user", "assistant", "tool"}) {
+    const Json request = Saying(Concat(call, R"(, {"role": ")", role, R"(", "content": null},)", call));
+    EXPECT_ERROR(chat.Render(request), kTemplate, "messages[1].content is null") << role;
+  }
+  try {
+    With("{{ raise_exception('No.') }}").Render(Saying(call));
+    ADD_FAILURE();
+  } catch (const Error& error) {
+    EXPECT_TRUE(std::string_view(error.what()).starts_with("The chat template stopped")) << error.what();
+  }
+}
+
 TEST(ChatTemplate, ReportsInputThatTheTemplateNeverReads) {
   const ChatTemplate plain = With("{{ messages[0].content }}");
   const ChatTemplate full = With("{{ tools, documents, think, messages[0].tool_calls }}");

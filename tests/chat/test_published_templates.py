@@ -70,3 +70,33 @@ def test_text_parts_and_argument_text_change_nothing(lodger_bin, shared_data, na
             assert sent.stdout.decode() == plain.stdout.decode(), f"{title}: {sent.stderr.decode()}"
             compared += 1
     assert compared >= 2
+
+
+BIG = [2**63, 2**64 - 1, -(2**63) - 1, 10**30 + 1]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_schemas_long_whole_numbers_keep_their_digits(lodger_bin, shared_data, name):
+    path = shared_data / "templates" / name
+    number = {"type": "integer", "description": "A count.", "maximum": BIG[1], "default": BIG[0], "enum": BIG}
+    parameters = {"type": "object", "properties": {"n": number}, "required": ["n"]}
+    tool = {"type": "function", "function": {"name": "count", "description": "Counts.", "parameters": parameters}}
+    request = with_tokens({"messages": [{"role": "user", "content": "Hi"}], "tools": [tool]})
+    before = datetime.now()
+    done = run(lodger_bin, path, request)
+    expected = {render(path.read_text(encoding="utf-8"), request, now) for now in (before, datetime.now())}
+    assert (done.stdout.decode() if done.returncode == 0 else None) in expected, done.stderr.decode()
+
+
+def test_a_long_whole_number_acts_as_in_python_or_is_refused(lodger_bin, tmp_path):
+    path = tmp_path / "t.jinja"
+    request = with_tokens({"messages": [{"role": "user", "content": "Hi"}], "chat_template_kwargs": {"all": BIG}})
+    source = (
+        "{{ all, all | tojson }}{% for n in all %}{{ n ~ '', n | int, '%s' % n, n is integer, n is number, n is float,"
+        " n is string, n is iterable, not n, n == all[1], n == 1, n == n | string, {all[0]: 1}.get(n) }}{% endfor %}"
+    )
+    path.write_text(source)
+    assert run(lodger_bin, path, request).stdout.decode() == render(source, request, datetime.now())
+    for use in ["n + 1", "n < 1", "-n", "n | float", "n | round", "n | abs", "'%d' % n", "n == 2.0 * 2 ** 62"]:
+        path.write_text("{% set n = all[0] %}{{ " + use + " }}")
+        assert b"an integer beyond 64 bits" in run(lodger_bin, path, request).stderr, use

@@ -61,7 +61,7 @@ TEST_F(Gguf, GettersTakeAnyWidthAndNameAKeyOfTheWrongKind) {
   const auto files = Open(file.Bytes());
   const Metadata& metadata = *files->metadata();
   EXPECT_TRUE(HasMembers(*files->Describe().Find("metadata"), R"({"u8": 200, "i8": -3, "u16": 60000, "i16": -300,
-      "i32": -70000, "u64": 1099511627776, "i64": -5, "huge": 18446744073709551616.0, "f32": 0.7, "f64": 0.25,
+      "i32": -70000, "u64": 1099511627776, "i64": -5, "huge": 18446744073709551615, "f32": 0.7, "f64": 0.25,
       "yes": true, "text": "é", "list": [1, -2], "words": ["a", "", "bc"], "none": []})"));
   EXPECT_EQ(metadata.Integer("i8"), -3);
   EXPECT_EQ(metadata.Real("u16"), 60000.0);
@@ -269,6 +269,13 @@ TEST_F(Gguf, SplitFilesJoinAndAMissingOrWrongPartIsNamed) {
   EXPECT_ERROR(ModelFiles::Open(path), kBadModel, "hold 2 tensors, not the 3");
   folder.Write("m-00002-of-00002.gguf", first.Bytes());
   EXPECT_ERROR(ModelFiles::Open(path), kBadModel, "not part 2 of 2");
+}
+
+TEST_F(Gguf, NamesTheSamplersThatAreNotApplied) {
+  GgufBuilder file = BuildTinyModel({});
+  file.Set("general.sampling.mirostat", 2U).Set("general.sampling.xtc_probability", 0.F);
+  EXPECT_TRUE(HasMembers(Open(file.Bytes())->GenerationDefaults(),
+                         R"({"eos_token_id": [263], "unapplied": ["general.sampling.mirostat"]})"));
 }
 
 TEST_F(Gguf, GivesTemplatesSamplingDefaultsAndASummary) {

@@ -61,7 +61,7 @@ constexpr auto kListMethods = std::to_array<Builtin>({
 std::string_view MissingAttributes(const Value& self) {
   if (self.is_dict()) return " fromkeys ";
   if (self.is(Flavor::kRange)) return " start step stop ";
-  if (self.is_number()) {
+  if (self.is_number() || self.is_big_integer()) {
     return " as_integer_ratio bit_count bit_length conjugate denominator from_bytes fromhex hex imag is_integer"
            " numerator real to_bytes ";
   }

@@ -118,6 +118,7 @@ std::pair<std::string, bool> NumberText(const Call& call) {
 // Undefined if the input is no number.
 Value AsReal(const Call& call) {
   call.self.RequireDefined();
+  if (call.self.is_big_integer()) Unsupported("making a float of ", call.self.type_name());
   if (call.self.is_number()) return Value::Real(call.self.real(), call.self.trusted());
   if (!call.self.is_string()) return {};
   const auto [text, trusted] = NumberText(call);
@@ -132,6 +133,7 @@ Value ToFloat(const Call& call) {
 }
 
 Value ToInt(const Call& call) {
+  if (call.self.is_big_integer()) return call.self;
   if (call.self.is_whole()) return Value::Integer(call.self.integer(), call.self.trusted());
   if (const int64_t base = call.Integer(1, 10); call.self.is_string() && base >= 0 && base != 1 && base <= 36) {
     const auto [text, trusted] = NumberText(call);

@@ -168,9 +168,14 @@ bool EqualDicts(Budget& budget, const Dict& left, const Dict& right) {
 bool Equal(Budget& budget, const Value& left, const Value& right) {
   budget.Step();
   if (left.is_number() && right.is_number()) return std::is_eq(OrderNumbers(left, right));
-  if (left.kind() != right.kind()) return false;
+  if (left.kind() != right.kind()) {
+    const Value& other = left.is_big_integer() ? right : left;
+    const bool big = left.is_big_integer() || right.is_big_integer();
+    if (big && other.kind() == Kind::kReal && std::fabs(other.real()) >= 0x1p63) FailOverflow();
+    return false;
+  }
   if (left.is_undefined() || left.SameAs(right)) return true;
-  if (left.is_string()) {
+  if (left.is_string() || left.is_big_integer()) {
     if (left.bytes().size() != right.bytes().size()) return false;
     budget.Scan(left.bytes().size());
     return left.bytes() == right.bytes();

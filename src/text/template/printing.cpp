@@ -65,6 +65,8 @@ std::string JsonEscape(char32_t code, bool ensure_ascii) {
       return out.Append(value.truthy() ? "True" : "False", value.trusted());
     case Kind::kInteger:
       return out.Append(std::to_string(value.integer()), value.trusted());
+    case Kind::kBigInteger:
+      return out.Append(value.text());
     case Kind::kReal:
       out.budget().Step(4);
       return out.Append(SpellReal(value.real()), value.trusted());
@@ -166,6 +168,8 @@ class JsonWriter {
       out_.Append("null", value.trusted());
     } else if (value.kind() == Kind::kBool) {
       out_.Append(value.truthy() ? "true" : "false", value.trusted());
+    } else if (value.is_big_integer()) {
+      out_.Append(value.text());
     } else if (!value.is_number()) {
       Raise(value.type_name(), " cannot be written as JSON.");
     } else if (std::isnan(value.real())) {

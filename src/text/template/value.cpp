@@ -24,6 +24,8 @@ void AppendKey(Budget& budget, std::string& out, const Value& key) {
     out += Concat('s', key.bytes().size(), ':', key.bytes());
   } else if (key.is_whole()) {
     out += Concat('n', key.integer());
+  } else if (key.is_big_integer()) {
+    out += Concat('n', key.bytes());
   } else if (key.is_number()) {
     const bool whole = key.real() == std::trunc(key.real()) && std::fabs(key.real()) < 0x1p63;
     out += whole ? Concat('n', static_cast<int64_t>(key.real())) : Concat('r', key.real());
@@ -161,6 +163,11 @@ Value Value::FromJson(Budget& budget, const Json& json, bool trusted) {
   }
   if (json.is_bool()) return Bool(json.AsBool(""), trusted);
   if (json.is_integer()) return Integer(json.AsInteger(""), trusted);
+  if (json.is_big_integer()) {
+    Value big = String(budget, json.Dump(), trusted);
+    big.kind_ = Kind::kBigInteger;
+    return big;
+  }
   return json.is_real() ? Real(json.AsNumber(""), trusted) : None(trusted);
 }
 
@@ -175,8 +182,9 @@ bool Value::truthy() const {
 }
 
 std::string_view Value::type_name() const {
-  constexpr std::array<std::string_view, 9> kKinds = {
-      "an undefined value", "none", "a boolean", "an integer", "a float", "a string", "", "a dict", "a namespace"};
+  constexpr std::array<std::string_view, 10> kKinds = {
+      "an undefined value", "none", "a boolean", "an integer", "an integer beyond 64 bits", "a float",
+      "a string",           "",     "a dict",    "a namespace"};
   constexpr std::array<std::string_view, 7> kFlavors = {
       "a list", "a tuple", "a range", "a generator", "a view of keys", "a view of values", "a view of items"};
   if (kind_ == Kind::kObject) return object().type_name();

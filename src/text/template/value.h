@@ -34,7 +34,20 @@ template <class... Parts>
   Fail(ErrorCode::kUnsupported, std::string_view(parts)..., std::string_view(" is not supported."));
 }
 
-enum class Kind : uint8_t { kUndefined, kNone, kBool, kInteger, kReal, kString, kSequence, kDict, kNamespace, kObject };
+// A big integer comes from JSON, and is held as its digits. It can be printed and tested, but not computed with.
+enum class Kind : uint8_t {
+  kUndefined,
+  kNone,
+  kBool,
+  kInteger,
+  kBigInteger,
+  kReal,
+  kString,
+  kSequence,
+  kDict,
+  kNamespace,
+  kObject
+};
 enum class Flavor : uint8_t { kList, kTuple, kRange, kGenerator, kKeys, kValues, kItems };
 
 class Dict;
@@ -72,6 +85,7 @@ class Value {
   bool is_none() const { return kind_ == Kind::kNone; }
   bool is_whole() const { return kind_ == Kind::kBool || kind_ == Kind::kInteger; }
   bool is_number() const { return is_whole() || kind_ == Kind::kReal; }
+  bool is_big_integer() const { return kind_ == Kind::kBigInteger; }
   bool is_string() const { return kind_ == Kind::kString; }
   bool is_sequence() const { return kind_ == Kind::kSequence; }
   bool is_dict() const { return kind_ == Kind::kDict; }
