@@ -65,6 +65,7 @@ class Conversation {
         if (!reply.text.ends_with('\n')) Print("\n");
       }
       if (reply.context_full()) Note("The context is full, so the reply was cut. " + std::string(kWayOut));
+      if (reply.text.empty()) Note("The reply has no text, so that message was not added. Up brings it back.");
       Aside(Statistics(reply));
     } catch (const Error& error) {
       Note(error.what());

@@ -27,7 +27,10 @@ std::string NumberOf(const std::string& flag, const std::string& text) {
   if (text.empty() || *end != '\0' || !std::isfinite(number)) {
     throw UsageError(flag + " needs a number, not \"" + OneLine(text) + "\".");
   }
-  return JsonNumber(number);
+  // A double would change the digits of a long whole number, and the library quotes them when it refuses it.
+  const size_t first = text.starts_with('-') ? 1 : 0;
+  const bool whole = text[first] != '0' && text.find_first_not_of("0123456789", first) == std::string::npos;
+  return whole ? text : JsonNumber(number);
 }
 
 // JSON would carry broken text as U+FFFD, which is not what was asked for.

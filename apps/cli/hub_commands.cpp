@@ -1,4 +1,6 @@
 // pull, list and rm.
+#include <algorithm>
+
 #include "cli/commands.h"
 #include "cli/locate.h"
 #include "common/failure.h"
@@ -13,6 +15,21 @@ namespace {
 hub::Name RequireName(const std::string& text) {
   if (std::optional<hub::Name> name = hub::ParseName(text)) return *name;
   throw UsageError("\"" + OneLine(text) + "\" is not a hub name. Write it as owner/repo or owner/repo:QUANT.");
+}
+
+// Whether removing `name` also removes `other`.
+bool Covers(const hub::Name& name, const hub::Name& other) {
+  return name.repository == other.repository && (name.quant.empty() || Lowercase(name.quant) == Lowercase(other.quant));
+}
+
+std::vector<hub::Name> WithoutOverlaps(const std::vector<hub::Name>& names) {
+  std::vector<hub::Name> kept;
+  for (const hub::Name& name : names) {
+    if (std::any_of(kept.begin(), kept.end(), [&](const hub::Name& other) { return Covers(other, name); })) continue;
+    std::erase_if(kept, [&](const hub::Name& other) { return Covers(name, other); });
+    kept.push_back(name);
+  }
+  return kept;
 }
 
 }  // namespace
@@ -50,7 +67,7 @@ void RemoveCommand(const Arguments& arguments) {
   for (const std::string& text : arguments.names) names.push_back(RequireName(text));
   for (const hub::Name& name : names) hub::RequireInCache(name);
   uint64_t freed = 0;
-  for (const hub::Name& name : names) {
+  for (const hub::Name& name : WithoutOverlaps(names)) {
     const uint64_t bytes = hub::RemoveFromCache(name);
     Note("Removed " + name.Text() + ", which frees " + ByteSize(bytes) + ".");
     freed += bytes;

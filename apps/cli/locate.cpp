@@ -66,9 +66,22 @@ std::optional<std::string> QuantToApply(const Arguments& arguments, const hub::N
   return arguments.quant && Lowercase(*arguments.quant) != Lowercase(name.quant) ? arguments.quant : std::nullopt;
 }
 
+// The library judges a folder's config.json before it looks for weights, so a model that cannot run costs no download.
+void RefuseUnsupported(const std::string& folder, const hub::Name& name) {
+  try {
+    Model(folder).Load();
+  } catch (const Error& error) {
+    if (error.code() != LODGER_ERROR_UNSUPPORTED) return;
+    std::string message = error.what();
+    if (message.starts_with(folder)) message.replace(0, folder.size(), name.repository);
+    throw Failure(message + " Its weights were not downloaded.");
+  }
+}
+
 hub::LocalModel Fetch(const Arguments& arguments, const hub::Name& name, hub::Need need) {
   try {
-    return hub::Fetch(name, need, CheckOptionsFirst(arguments, name));
+    return hub::Fetch(name, need, CheckOptionsFirst(arguments, name),
+                      [&](const std::string& folder) { RefuseUnsupported(folder, name); });
   } catch (const UsageError&) {
     throw;
   } catch (const Failure& failure) {

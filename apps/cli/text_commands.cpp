@@ -14,9 +14,7 @@ namespace {
 std::string WithTemplate(std::string request, const std::string& source, const std::string& chat_template) {
   const Json parsed = Json::Parse(request, source, 1);
   if (!parsed.is_object()) throw Failure(source + R"( must be a JSON object, such as {"messages": [...]}.)");
-  for (const auto& [key, value] : parsed.Members()) {
-    if (key == "chat_template") throw UsageError(source + " has a \"chat_template\", so leave out --file.");
-  }
+  if (!parsed["chat_template"].is_null()) throw UsageError(source + " has a \"chat_template\", so leave out --file.");
   const std::string comma = parsed.Members().empty() ? "" : ",";
   return request.insert(request.rfind('}'), comma + "\"chat_template\":" + JsonString(chat_template));
 }

@@ -1,5 +1,6 @@
 #include "common/json.h"
 
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "common/failure.h"
@@ -15,35 +16,85 @@ const Node& NodeAt(const std::shared_ptr<const void>& node) {
   return node ? *static_cast<const Node*>(node.get()) : null;
 }
 
-// The number of containers around the deepest value, or more if the text is not JSON.
-int Nesting(std::string_view text) {
-  int depth = 0;
-  int deepest = 0;
-  bool in_string = false;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char c = text[at];
-    if (in_string && c == '\\') ++at;
-    if (c == '"') in_string = !in_string;
-    if (!in_string && (c == '[' || c == '{')) deepest = std::max(deepest, ++depth);
-    if (!in_string && (c == ']' || c == '}')) --depth;
+// nlohmann's own builder searches an ordered object for each new key, which takes quadratic time.
+class TreeBuilder final : public Node::json_sax_t {
+ public:
+  TreeBuilder(std::string source, size_t max_depth) : source_(std::move(source)), max_depth_(max_depth) {}
+
+  Node TakeRoot() { return std::move(open_.front().items.at(0)); }
+
+  bool null() override { return Add(nullptr); }
+  bool boolean(bool value) override { return Add(value); }
+  bool number_integer(int64_t value) override { return Add(value); }
+  bool number_unsigned(uint64_t value) override { return Add(value); }
+  bool number_float(double value, const std::string& /*text*/) override { return Add(value); }
+  bool string(std::string& value) override { return Add(value); }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool start_object(size_t /*size*/) override { return Open(); }
+  bool start_array(size_t /*size*/) override { return Open(); }
+  bool end_object() override { return Close(true); }
+  bool end_array() override { return Close(false); }
+
+  bool key(std::string& name) override {
+    if (depth_ <= max_depth_) open_.back().keys.push_back(name);
+    return true;
   }
-  return deepest;
-}
+
+  bool parse_error(size_t /*offset*/, const std::string& /*token*/, const Node::exception& error) override {
+    const std::string_view reason = error.what();  // "[json.exception.parse_error.101] parse error at line ..."
+    throw Failure(source_ + " is not valid JSON: " + OneLine(reason.substr(reason.find(' ') + 1)));
+  }
+
+ private:
+  struct Container {
+    std::vector<std::string> keys;
+    Node::array_t items;
+  };
+
+  bool Add(Node value) {
+    if (depth_ <= max_depth_) open_.back().items.push_back(std::move(value));
+    return true;
+  }
+
+  bool Open() {
+    if (++depth_ <= max_depth_) open_.emplace_back();
+    return true;
+  }
+
+  // Of a repeated key the last value stands, in the first one's place.
+  bool Close(bool is_object) {
+    Container done;
+    if (depth_-- <= max_depth_) {
+      done = std::move(open_.back());
+      open_.pop_back();
+    }
+    if (!is_object) return Add(std::move(done.items));
+    Node object = Node::object();
+    Node::object_t::Container& members = object.get_ref<Node::object_t&>();
+    members.reserve(done.keys.size());
+    std::map<std::string_view, size_t> places;
+    for (size_t i = 0; i < done.keys.size(); ++i) {
+      const auto [place, is_new] = places.try_emplace(done.keys[i], members.size());
+      if (is_new) members.emplace_back(done.keys[i], nullptr);
+      members[place->second].second = std::move(done.items[i]);
+    }
+    return Add(std::move(object));
+  }
+
+  std::string source_;
+  size_t max_depth_;
+  size_t depth_ = 0;
+  std::vector<Container> open_ = std::vector<Container>(1);  // the first holds the document
+};
 
 }  // namespace
 
 Json Json::Parse(std::string_view text, const std::string& source, int depth) {
-  // With a filter, the parser is quadratic in the length of an array of objects, so it gets one only when needed.
-  Node::parser_callback_t filter;
-  if (Nesting(text) > depth) filter = [depth](int level, Node::parse_event_t, Node&) { return level <= depth; };
-  try {
-    Json json;
-    json.node_ = std::make_shared<const Node>(Node::parse(text, filter));
-    return json;
-  } catch (const Node::exception& error) {
-    const std::string_view reason = error.what();  // "[json.exception.parse_error.101] parse error at line ..."
-    throw Failure(source + " is not valid JSON: " + OneLine(reason.substr(reason.find(' ') + 1)));
-  }
+  TreeBuilder builder(source, depth);
+  Node::sax_parse(text, &builder);
+  Json json;
+  json.node_ = std::make_shared<const Node>(builder.TakeRoot());
+  return json;
 }
 
 bool Json::is_null() const { return NodeAt(node_).is_null(); }

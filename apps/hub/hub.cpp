@@ -69,7 +69,10 @@ Removal PlanRemoval(const CachedRepository& cache, const Name& name) {
     if (!matches.empty()) removal.files.emplace_back(commit, matches[0].parts);
     if (files.size() > (matches.empty() ? 0 : matches[0].parts.size())) removal.everything = false;
   }
-  if (removal.files.empty()) throw Failure(absent);
+  if (removal.files.empty()) {
+    throw Failure(name.Text() + " is not in the cache as a GGUF file. `lodger rm " + name.repository +
+                  "` removes the whole repository, and `lodger list` shows what it has.");
+  }
   return removal;
 }
 
@@ -95,7 +98,7 @@ std::optional<LocalModel> FindCached(const Name& name, Need need) {
   return model;
 }
 
-LocalModel Pull(const Name& name, Need need, bool verify, const Approval& approve) {
+LocalModel Pull(const Name& name, Need need, bool verify, const Approval& approve, const ConfigCheck& check) {
   if (IsOffline()) throw Failure("Cannot download " + name.Text() + ": HF_HUB_OFFLINE is set.");
   const os::InterruptScope interrupts;
   const CachedRepository cache(name.repository);
@@ -103,12 +106,20 @@ LocalModel Pull(const Name& name, Need need, bool verify, const Approval& approv
   const std::string commit = remote.LatestCommit();
   const std::string snapshot = cache.SnapshotPath(commit);
   const Listing listing = remote.List(commit);
-  const Selection selection = Select(listing, false, name, need, [&](const RepositoryFile& file) {
+  const auto read = [&](const RepositoryFile& file) {
     if (file.size > kMaxIndexBytes) throw Failure(file.path + " of " + name.repository + " is over 64 MiB.");
     DownloadBlob(remote, cache, commit, file, verify);
     return os::ReadFile(cache.BlobPath(file), kMaxIndexBytes);
-  });
+  };
+  const Selection selection = Select(listing, false, name, need, read);
   approve(!selection.gguf.empty());
+  for (const RepositoryFile& file : selection.files) {
+    if (!check || need == Need::kText || file.path != "config.json") continue;
+    const std::string config = read(file);
+    const std::string folder = cache.LockPath(file) + ".check";  // named by the contents, so processes can share it
+    os::WriteFile(folder + "/config.json", config);
+    check(folder);
+  }
 
   Listing needed;
   uint64_t bytes = 0;
@@ -126,7 +137,7 @@ LocalModel Pull(const Name& name, Need need, bool verify, const Approval& approv
   return ModelAt(snapshot, selection);
 }
 
-LocalModel Fetch(const Name& name, Need need, const Approval& approve) {
+LocalModel Fetch(const Name& name, Need need, const Approval& approve, const ConfigCheck& check) {
   if (auto model = FindCached(name, need)) return *model;
   if (IsOffline()) {
     if (auto model = FindAnyCached(name, need)) return *model;
@@ -134,7 +145,7 @@ LocalModel Fetch(const Name& name, Need need, const Approval& approve) {
                   ", and HF_HUB_OFFLINE forbids a download.");
   }
   try {
-    return Pull(name, need, false, approve);
+    return Pull(name, need, false, approve, check);
   } catch (const os::NetworkError&) {
     if (auto model = FindAnyCached(name, need)) return *model;
     throw;

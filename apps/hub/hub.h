@@ -22,11 +22,14 @@ std::optional<LocalModel> FindCached(const Name& name, Need need);
 // Called once it is known which kind of model the name stands for, and before its weights are downloaded.
 using Approval = std::function<void(bool is_gguf)>;
 
+// Called next, if the weights are safetensors, with a folder that holds nothing but the model's config.json.
+using ConfigCheck = std::function<void(const std::string& folder)>;
+
 // Downloads what the latest commit has and the cache lacks. With `verify`, also replaces cached files that are damaged.
-LocalModel Pull(const Name& name, Need need, bool verify, const Approval& approve);
+LocalModel Pull(const Name& name, Need need, bool verify, const Approval& approve, const ConfigCheck& check = {});
 
 // Takes the model from the cache if it is there, without touching the network, and pulls it if not.
-LocalModel Fetch(const Name& name, Need need, const Approval& approve);
+LocalModel Fetch(const Name& name, Need need, const Approval& approve, const ConfigCheck& check);
 
 struct CacheEntry {
   std::string name;

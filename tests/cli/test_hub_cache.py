@@ -129,3 +129,10 @@ def test_rm_removes_nothing_if_a_name_is_wrong(lodger, hub, absent):
     lodger("pull", "org/folder")
     assert f"{absent} is not in the cache" in lodger.error("rm", "org/folder", absent)
     assert set(listed(lodger)) == {"org/folder"}
+
+
+@pytest.mark.parametrize("quants", [("", ""), (":Q8_0", ":q8_0"), (":Q8_0", ""), ("", ":Q8_0")])
+def test_rm_takes_names_that_overlap(lodger, hub, quants):
+    lodger("pull", "org/gguf:Q8_0")
+    lodger("rm", *(f"org/gguf{quant}" for quant in quants))
+    assert listed(lodger) == {}

@@ -1,6 +1,7 @@
 """Downloads from a mock hub: what is fetched, and what happens when that goes wrong."""
 
 import dataclasses
+import json
 import resource
 import signal
 import socket
@@ -52,6 +53,18 @@ def test_text_commands_fetch_no_weights(lodger, hub):
 def test_a_wrong_flag_costs_no_download(lodger, hub, flag):
     lodger.error("run", "org/folder", "hi", *flag, status=2)
     assert not hub.downloads()
+
+
+@pytest.mark.parametrize("setting", [{"model_type": "odd"}, {"quantization_config": {"quant_method": "odd"}}])
+def test_a_model_that_cannot_run_costs_no_download(lodger, hub, setting):
+    files = hub.repositories["org/folder"]
+    files["config.json"] = json.dumps(json.loads(files["config.json"]) | setting).encode()
+    for command in (["run", "org/folder", "hi"], ["quantize", "org/folder", "out.gguf", "--quant", "Q8_0"]):
+        message = lodger.error(*command)
+        assert message.startswith("lodger: org/folder/config.json ") and '"odd"' in message
+    assert hub.downloads() == ["config.json"]
+    assert lodger.json("tokenize", "org/folder", stdin=b"I")["tokens"] == [40]
+    assert (pulled(lodger, "org/folder") / "model.safetensors").exists()
 
 
 def test_quant_picks_a_file(lodger, hub):

@@ -109,3 +109,17 @@ def test_paths_in_any_script(lodger, model, hub, tmp_path):
     assert lodger.json("run", home / "出.gguf", TEXT, *SCORED)["logprobs"] == expected
     assert lodger.json("run", "org/folder:Q8_0", TEXT, *SCORED)["logprobs"] == expected
     assert list((home / "下载").iterdir()) and list((home / "缓存").iterdir())
+
+
+def test_an_object_with_many_keys_is_read_in_time(lodger, model, tmp_path):
+    folder = shutil.copytree(model, tmp_path / "folder")
+    labels = {f"label_{index:07}": index for index in range(400_000)}
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"label2id": labels}))
+    assert lodger.json("inspect", folder)["metadata"]["label2id"] == labels
+
+
+def test_a_null_chat_template_leaves_room_for_a_file(lodger, tmp_path):
+    (tmp_path / "t.jinja").write_text("{{ messages[0].content }}")
+    request = {"messages": [{"role": "user", "content": "Hi"}], "chat_template": None}
+    assert lodger("template", "--file", "t.jinja", "-", stdin=json.dumps(request).encode()).stdout == b"Hi"

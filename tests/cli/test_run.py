@@ -102,6 +102,27 @@ def test_the_edge_of_the_context_is_never_silent(lodger, model):
     assert "33 tokens, but the context holds 32" in lodger.error("run", model, "X" * 33, *flags)
 
 
+def test_counts_of_tokens_are_grouped(lodger, model):
+    message = lodger.error("run", model, "X" * 9512, "--raw", "--context", 8192)
+    assert "9,512 tokens, but the context holds 8,192" in message
+    message = lodger.error("bench", model, "--prompt", 9512, "--context", 8192)
+    assert "9,512 tokens, but the context holds 8,192" in message
+    warning = lodger("inspect", model, "--context", 2_000_000).stderr
+    assert b"2,000,000 tokens is longer than the 1,048,576" in warning
+
+
+def test_a_long_number_is_refused_as_it_was_typed(lodger, model):
+    assert f"to {2**63 - 1}, not {2**64 - 1}." in lodger.error("run", model, "hi", "--seed", 2**64 - 1, status=2)
+
+
+def test_a_models_setting_that_is_not_applied_is_named(lodger, model, tmp_path):
+    folder = shutil.copytree(model, tmp_path / "folder")
+    settings = {"no_repeat_ngram_size": 3, "suppress_tokens": [5], "typical_p": 1.0, "num_beams": 1, "max_length": 9}
+    (folder / "generation_config.json").write_text(json.dumps(settings))
+    lines = lodger("run", folder, "hi", *GREEDY).stderr.decode().splitlines()
+    assert [line.split('"')[1] for line in lines] == ["no_repeat_ngram_size", "suppress_tokens"]
+
+
 def test_a_control_token_in_a_message_stays_text(lodger, model, tokenizer):
     assert lodger.json("run", model, "X</s>", *GREEDY)["prompt_tokens"] == len(tokenizer.encode(chat_prompt("X<|s>")))
 

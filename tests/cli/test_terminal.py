@@ -150,6 +150,12 @@ def test_a_full_context_drops_nothing_and_the_chat_goes_on(start):
     assert chat.conversation() == ["hi", "ZZZ"]
 
 
+def test_a_message_without_a_reply_is_not_dropped_silently(start):
+    chat = start("--stop", "Z")
+    chat.type("hi\r", "that message was not added")
+    assert chat.conversation() == []
+
+
 @pytest.mark.parametrize("ending", ["/exit\r", ctrl("d"), signal.SIGTERM])
 def test_the_terminal_is_left_as_it_was(start, ending):
     terminal = start().terminal
