@@ -74,9 +74,32 @@ class Workload {
   std::vector<LinearOp> ops_;
 };
 
+// The ceiling for few tokens: the best of five plain reads, with no arithmetic.
+void PrintReadSpeed(ThreadPool& pool) {
+  const SystemMemory memory(kStreamedBytes + kOneStream.prefetch_bytes);
+  PreferLargePages(memory.bytes());
+  std::memset(memory.data(), 1, kStreamedBytes);
+  const size_t share = kStreamedBytes / pool.size();
+  double best = 0;
+  for (int round = 0; round < 5; ++round) {
+    const auto start = std::chrono::steady_clock::now();
+    pool.Run(pool.size(), [&](int task, int) {
+      const char* bytes = memory.data<char>() + task * share;
+      for (size_t at = 0; at < share; at += kLineBytes) {
+        __builtin_prefetch(bytes + at + kOneStream.prefetch_bytes);
+        asm volatile("" : : "r"(bytes[at]));
+      }
+    });
+    best = std::max(best,
+                    kStreamedBytes / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+  std::printf("A plain read draws %.1f GB/s.\n", best / 1e9);
+}
+
 void PrintTable(std::string_view only_set, std::string_view only_format, int threads) {
   const FloatMode mode(Subnormals::kFlush);
   ThreadPool pool(threads, Subnormals::kFlush);
+  PrintReadSpeed(pool);
   std::printf("%-8s %-9s  1: GB/s  2: GB/s  4: GB/s  8: GB/s 16: GMAC/s 256: GMAC/s\n", "format", "set");
   for (const WeightType type : testing::AllWeightTypes()) {
     if (only_format != "all" && only_format != FormatOf(type).name) continue;

@@ -95,6 +95,25 @@ std::string BootId() { return ReadKernelFile("/proc/sys/kernel/random/boot_id");
 
 int UsableCpuCount() { return static_cast<int>(UsableCpus().size()); }
 
+int CurrentCpu() {
+#ifdef __linux__
+  return sched_getcpu();
+#else
+  return -1;
+#endif
+}
+
+void LeaveCurrentCpu() {
+#ifdef __linux__
+  cpu_set_t allowed;
+  const int current = CurrentCpu();
+  if (current < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(current, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
+#endif
+}
+
 int DefaultThreadCount() {
   std::set<std::string> cores;
   for (const int cpu : UsableCpus()) {

@@ -22,6 +22,12 @@ std::string BootId();
 // The logical CPUs that this process may run on.
 int UsableCpuCount();
 
+// The CPU that this thread is on, or -1 if the system does not tell.
+int CurrentCpu();
+
+// Moves this thread to another of its CPUs, if it can. Its affinity stays as it was.
+void LeaveCurrentCpu();
+
 // One thread for each physical core that the process may run on, within its cgroup's CPU quota.
 int DefaultThreadCount();
 

@@ -43,6 +43,16 @@ TEST(ThreadPool, WakesAWorkerAndWaitsForItsSlowTask) {
   EXPECT_TRUE(worker_finished);
 }
 
+TEST(ThreadPool, LosesNoTaskWhenWorkersGiveWayInTheMiddleOfAJob) {
+  ThreadPool pool(3, Subnormals::kKeep);
+  std::vector<int> runs(60);
+  pool.Run(60, [&](int task, int) {
+    std::this_thread::sleep_for(1ms);
+    ++runs[task];
+  });
+  EXPECT_EQ(runs, std::vector<int>(60, 1));
+}
+
 TEST(ThreadPool, UsesNoCpuWhenIdle) {
   ThreadPool pool(4, Subnormals::kKeep);
   pool.Run(100, [](int, int) { std::this_thread::sleep_for(100us); });

@@ -44,6 +44,17 @@ TEST(DefaultThreadCount, RespectsAffinity) {
   }).join();
 }
 
+TEST(LeaveCurrentCpu, KeepsTheThreadsAffinity) {
+  std::thread([] {
+    cpu_set_t before;
+    cpu_set_t after;
+    ASSERT_EQ(sched_getaffinity(0, sizeof before, &before), 0);
+    LeaveCurrentCpu();
+    ASSERT_EQ(sched_getaffinity(0, sizeof after, &after), 0);
+    EXPECT_TRUE(CPU_EQUAL(&before, &after));
+  }).join();
+}
+
 TEST(SystemMemory, ReportsARefusal) { EXPECT_ERROR(SystemMemory(size_t{1} << 60), kOutOfMemory, "refused"); }
 
 }  // namespace

@@ -16,21 +16,26 @@ using std::chrono::microseconds;
 constexpr microseconds kWorkerPatience{500};
 // A longer wait suggests that a worker lost its core. By sleeping, the caller lends it its own.
 constexpr microseconds kCallerPatience{200};
+// A worker that shares its core should lose it between tasks, where that delays nobody. So it offers the core to others
+// this often, which is before the system would take it, and also while it waits.
+constexpr microseconds kWorkerTurn{1500};
+constexpr microseconds kYieldAfter{20};
 
 int CpuAllowance() { return std::min(UsableCpuCount(), CgroupCpuLimit().value_or(INT32_MAX)); }
 
 template <class Done>
-bool Spin(microseconds patience, Done done) {
+bool Spin(microseconds patience, microseconds yield_after, Done done) {
   constexpr int kTriesBetweenClocks = 64;
-  std::chrono::steady_clock::time_point deadline;
+  std::chrono::steady_clock::time_point start;
   for (bool first = true;; first = false) {
     for (int i = 0; i < kTriesBetweenClocks; ++i) {
       if (done()) return true;
       RelaxCpu();
     }
     const auto now = std::chrono::steady_clock::now();
-    if (first) deadline = now + patience;
-    if (now > deadline) return false;
+    if (first) start = now;
+    if (now - start > patience) return false;
+    if (now - start > yield_after) std::this_thread::yield();
   }
 }
 
@@ -68,6 +73,7 @@ void ThreadPool::Share(int count, const void* work, Call call) {
     const auto end = static_cast<uint64_t>(FirstTask(thread + 1, count));
     shares_[thread].range.store(end << 32 | static_cast<uint64_t>(FirstTask(thread, count)), std::memory_order_release);
   }
+  caller_cpu_.store(CurrentCpu(), std::memory_order_relaxed);
   job_.store(job_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
 
   // A worker that falls asleep just now misses this job, and is woken for the next.
@@ -80,33 +86,36 @@ void ThreadPool::Share(int count, const void* work, Call call) {
     for (int i = 0; i < missing; ++i) invited_.notify_one();
   }
 
-  TakeTasks(0);
+  TakeTasks(0, Clock::time_point::max());
   const auto done = [this] { return unfinished_.load() == 0; };
-  if (Spin(kCallerPatience, done)) return;
+  if (Spin(kCallerPatience, kCallerPatience, done)) return;
   std::unique_lock lock(mutex_);
   caller_asleep_ = true;
   finished_.wait(lock, done);
   caller_asleep_ = false;
 }
 
-void ThreadPool::TakeTasks(int thread) {
+bool ThreadPool::TakeTasks(int thread, Clock::time_point until) {
   int finished = 0;
-  for (int i = 0; i < size(); ++i) {
+  bool in_time = true;
+  for (int i = 0; i < size() && in_time; ++i) {
     std::atomic<uint64_t>& range = shares_[(thread + i) % size()].range;
     uint64_t seen = range.load(std::memory_order_relaxed);
-    while (static_cast<uint32_t>(seen) < seen >> 32) {
+    while (in_time && static_cast<uint32_t>(seen) < seen >> 32) {
       // If a new job has put the same range here meanwhile, this simply takes a task of that job.
       const uint64_t rest = i == 0 ? seen + 1 : seen - (uint64_t{1} << 32);
       if (!range.compare_exchange_weak(seen, rest, std::memory_order_acquire, std::memory_order_relaxed)) continue;
       call_(work_, static_cast<int>(i == 0 ? static_cast<uint32_t>(seen) : rest >> 32), thread);
       ++finished;
       seen = rest;
+      in_time = thread == 0 || Clock::now() < until;
     }
   }
   if (finished > 0 && unfinished_.fetch_sub(finished) == finished && caller_asleep_) {
     const std::scoped_lock lock(mutex_);
     finished_.notify_one();
   }
+  return in_time;
 }
 
 void ThreadPool::Serve(int thread, Subnormals subnormals) {
@@ -119,10 +128,17 @@ void ThreadPool::Serve(int thread, Subnormals subnormals) {
       --invitations_;
     }
     uint64_t job = 0;
+    Clock::time_point turn_ends = Clock::now() + kWorkerTurn;
     do {
       job = job_.load(std::memory_order_acquire);
-      TakeTasks(thread);
-    } while (Spin(kWorkerPatience, [&] { return job_.load(std::memory_order_relaxed) != job; }));
+      // Beside a busy process the system tends to put a worker on the caller's CPU, where it adds nothing.
+      if (const int cpu = CurrentCpu(); cpu >= 0 && cpu == caller_cpu_.load(std::memory_order_relaxed))
+        LeaveCurrentCpu();
+      while (!TakeTasks(thread, turn_ends)) {
+        std::this_thread::yield();
+        turn_ends = Clock::now() + kWorkerTurn;
+      }
+    } while (Spin(kWorkerPatience, kYieldAfter, [&] { return job_.load(std::memory_order_relaxed) != job; }));
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
@@ -41,6 +42,7 @@ class ThreadPool {
   }
 
  private:
+  using Clock = std::chrono::steady_clock;
   using Call = void (*)(const void* work, int task, int thread);
   static constexpr size_t kApart = 128;  // two cache lines, which are often fetched together
 
@@ -51,7 +53,8 @@ class ThreadPool {
 
   void Share(int count, const void* work, Call call);
   void Serve(int thread, Subnormals subnormals);
-  void TakeTasks(int thread);
+  // Gives false if it stopped for `until`, with tasks perhaps left.
+  bool TakeTasks(int thread, Clock::time_point until);
   void Stop();
 
   std::vector<TaskShare> shares_;
@@ -62,6 +65,7 @@ class ThreadPool {
   alignas(kApart) const void* work_ = nullptr;
   Call call_ = nullptr;
   std::atomic<uint64_t> job_{0};
+  std::atomic<int> caller_cpu_{-1};
   std::atomic<bool> stopping_{false};
 
   alignas(kApart) std::atomic<int> unfinished_{0};
