@@ -37,7 +37,7 @@ def test_a_new_run_replaces_only_its_own_rows(tmp_path):
 
 
 def test_rows_are_chosen_by_group_or_name_and_a_misspelling_is_refused():
-    assert choose_rows("kl, start Q5_K") == ["formats/q5_k", "start/360m", "start/1b", "kl"]
+    assert choose_rows("kl, start Q5_K") == ["formats/q5_k", "start/360m", "start/1b", "start/8b", "kl"]
     with pytest.raises(argparse.ArgumentTypeError, match="no row strat"):
         choose_rows("strat")
 
