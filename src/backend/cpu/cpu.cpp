@@ -18,13 +18,21 @@ std::vector<float> PaddedFloats(const Tensor* tensor) {
   return floats;
 }
 
+// Subnormal floats are slow, so they are flushed. Processors exempt halves from that, but QEMU 7.2 does not, and the
+// scales of many weights are subnormal halves.
+Subnormals SafeSubnormals(const KernelSet& kernels) {
+  const FloatMode mode(Subnormals::kFlush);
+  return kernels.decode_half(1) != 0 ? Subnormals::kFlush : Subnormals::kKeep;
+}
+
 class CpuExecutable final : public HostExecutable {
  public:
   CpuExecutable(const Plan& compiled, const CpuOptions& options, Progress& progress)
       : HostExecutable(compiled, PagedAttention::PageBytes(compiled)),
         kernels_(*options.instruction_set.kernels),
+        subnormals_(SafeSubnormals(kernels_)),
         weights_(MatricesOf(compiled), options.cache, options.threads, progress),
-        pool_(options.threads, Subnormals::kFlush),
+        pool_(options.threads, subnormals_),
         linear_(kernels_, pool_, compiled.options.max_tokens, options.streaming),
         attention_(compiled, kernels_, pool_, pages(), options.streaming),
         prepared_(compiled.steps.size()) {
@@ -41,7 +49,7 @@ class CpuExecutable final : public HostExecutable {
   }
 
   bool Execute(std::span<const Run> runs, const ExecuteOptions& options) override {
-    const FloatMode mode(Subnormals::kFlush);
+    const FloatMode mode(subnormals_);
     batch().Assign(runs);
     attention_.Begin(batch().rows());
     return WalkSteps(options,
@@ -111,6 +119,7 @@ class CpuExecutable final : public HostExecutable {
   }
 
   const KernelSet& kernels_;
+  Subnormals subnormals_;
   PackedWeights weights_;
   ThreadPool pool_;
   LinearRunner linear_;

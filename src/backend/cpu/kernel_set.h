@@ -101,6 +101,7 @@ struct KernelSet {
   void (*rms_norm)(const float* x, const float* weight, float epsilon, int size, float* out);
   void (*rotate)(const float* head, int size, const float* turns, int pairs, float* out);
   void (*elementwise)(Operation operation, const float* a, const float* b, int size, float* out);
+  float (*decode_half)(uint16_t half);
 };
 
 struct InstructionSet {

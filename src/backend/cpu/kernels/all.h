@@ -46,7 +46,8 @@ consteval KernelSet AllKernels(std::index_sequence<kType...> /*types*/) {
           ConcludePartial,
           RmsNorm,
           Rotate,
-          Elementwise};
+          Elementwise,
+          DecodeHalf};
 }
 
 consteval KernelSet AllKernels() { return AllKernels(std::make_index_sequence<kWeightFormats.size()>()); }

@@ -47,6 +47,8 @@ inline void Elementwise(Operation operation, const float* a, const float* b, int
   }
 }
 
+inline float DecodeHalf(uint16_t half) { return SplatHalf(half)[0]; }
+
 inline void Finish(const FinishArgs& shared_args) {
   const FinishArgs args = shared_args;
   for (int token = 0; token < args.tokens; ++token) {
