@@ -57,7 +57,7 @@ def chart(rows: dict[str, RowResult]) -> str:
         for entry in row.comparisons:
             if entry.table == "speed":
                 groups.setdefault(entry.work, []).append(entry)
-    left, span, top, bar, gap = 250, 460, 62, 13, 9
+    left, span, top, bar, gap = 290, 460, 62, 13, 9
     longest = math.ceil(max((entry.ratio for group in groups.values() for entry in group), default=1))
     bottom = top + sum(bar * len(group) + gap for group in groups.values())
 
@@ -74,7 +74,7 @@ def chart(rows: dict[str, RowResult]) -> str:
     for step in range(longest + 1):
         colour = "#222" if step == 1 else "#ddd"
         shapes.append(f'<path d="M{x_of(step)} {top - 4}V{bottom}" stroke="{colour}"/>')
-        shapes.append(text(x_of(step), bottom + 16, "llama.cpp" if step == 1 else f"{step}x", 'text-anchor="middle"'))
+        shapes.append(text(x_of(step), bottom + 16, f"{step}x", 'text-anchor="middle"'))
     y = top
     for work, group in groups.items():
         shapes.append(text(left - 10, y + bar * len(group) / 2 + 4, work, 'text-anchor="end"'))
