@@ -1,7 +1,6 @@
 """SmolLM2-135M-Instruct, unquantised, against Transformers in float32."""
 
 import json
-import os
 import subprocess
 from pathlib import Path
 
@@ -16,11 +15,8 @@ TOLERANCE = 0.03
 
 
 def convert_with_llama_cpp(folder, path):
-    work = workspace.default_folder()
-    python = Path(os.environ.get("LODGER_TORCH_PYTHON", work / "venv" / "bin" / "python"))
-    converter = Path(os.environ.get("LODGER_PEER_SOURCE", work / "llama.cpp")) / "convert_hf_to_gguf.py"
-    if not (python.exists() and converter.exists()):
-        pytest.skip("needs llama.cpp and PyTorch: run `make bench`, or set LODGER_PEER_SOURCE and LODGER_TORCH_PYTHON")
+    work = workspace.Workspace(workspace.default_folder())
+    python, converter = work.python(), work.peer_source() / "convert_hf_to_gguf.py"
     subprocess.run([python, converter, folder, "--outtype", "bf16", "--outfile", path], check=True)
 
 
