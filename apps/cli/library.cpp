@@ -69,10 +69,18 @@ void Watch(const Model& model, const std::string& label, const std::function<voi
   os::ThrowIfInterrupted();
 }
 
+Json BriefDescription(const Model& model) {
+  return Json::Parse(model.Describe(R"({"brief":true})"), "The model's description");
+}
+
+void NoteWarnings(const Json& description) {
+  for (const Json& warning : description["warnings"].Items()) Note(warning.Text());
+}
+
 Json Load(const Model& model) {
   Watch(model, "Loading", [&] { WithFlags([&] { model.Load(); }); });
-  const Json description = Json::Parse(model.Describe(R"({"brief":true})"), "The model's description");
-  for (const Json& warning : description["warnings"].Items()) Note(warning.Text());
+  const Json description = BriefDescription(model);
+  NoteWarnings(description);
   return description;
 }
 

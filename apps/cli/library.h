@@ -17,6 +17,9 @@ void Watch(const Model& model, const std::string& label, const std::function<voi
 // Loads the weights with progress, shows the model's warnings, and gives its brief description.
 Json Load(const Model& model);
 
+Json BriefDescription(const Model& model);
+void NoteWarnings(const Json& description);
+
 // For a request that has a "chat_template" of its own.
 std::string RenderWithoutModel(const std::string& request);
 

@@ -106,7 +106,7 @@ void InspectCommand(const Arguments& arguments) {
   const std::string text = OpenModel(arguments, need).Describe(arguments.plan ? R"({"plan":true})" : "");
   const Json model = Json::Parse(text, "The model's description");
   if (arguments.plan && !model["runnable"].Flag()) throw Failure(model["problem"].Text());
-  for (const Json& warning : model["warnings"].Items()) Note(warning.Text());
+  NoteWarnings(model);
   if (need == hub::Need::kText && model["tensors"].Items().empty()) {
     Note("The weights are not downloaded. After `lodger pull " + arguments.model + "` this shows the memory needed.");
   }
@@ -151,11 +151,11 @@ void BenchCommand(const Arguments& arguments) {
 void QuantizeCommand(const Arguments& arguments) {
   const std::string& path = *arguments.file;
   const Model model = OpenModel(arguments, hub::Need::kUnquantised);
-  const Json description = Json::Parse(model.Describe(R"({"brief":true})"), "The model's description");
+  const Json description = BriefDescription(model);
   for (const Json& file : description["files"].Items()) {
     if (os::SameFile(file.Text(), path)) throw UsageError(path + " is the model itself. Write to another file.");
   }
-  for (const Json& warning : description["warnings"].Items()) Note(warning.Text());
+  NoteWarnings(description);
   Watch(model, "Quantising", [&] { WithFlags([&] { model.Save(path); }); });
   const uint64_t bytes = os::FileSize(path).value_or(0);
   if (arguments.json) {

@@ -138,7 +138,11 @@ void CachedRepository::Publish(const std::string& commit, const Listing& listing
   WriteRecord(folder_ + "/trees/" + commit + ".lodger.json", DumpListing(listing));
   if (!os::Exists(root_ + "/CACHEDIR.TAG")) os::WriteFile(root_ + "/CACHEDIR.TAG", kCacheTag);
   for (const RepositoryFile& file : wanted) link(file);
-  for (const RepositoryFile& file : listing) link(file);
+  // Where links are copies, linking a file again would copy it again.
+  for (const RepositoryFile& file : listing) {
+    const auto same = [&](const RepositoryFile& other) { return other.path == file.path; };
+    if (std::none_of(wanted.begin(), wanted.end(), same)) link(file);
+  }
   WriteRecord(folder_ + "/refs/main", commit);
 }
 

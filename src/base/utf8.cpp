@@ -92,6 +92,14 @@ std::string RepairUtf8(std::string_view text) {
   return out;
 }
 
+std::string AsciiLower(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return lower;
+}
+
 std::string DecodeTextFile(std::string_view bytes, std::string_view source) {
   if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
     return FromUtf16(bytes.substr(2), bytes[0] == '\xfe', source);

@@ -27,6 +27,9 @@ size_t FindBrokenUtf8(std::string_view text);
 // Replaces each broken sequence with U+FFFD, as Python's errors="replace" does.
 std::string RepairUtf8(std::string_view text);
 
+// Changes only A to Z, whatever the locale.
+std::string AsciiLower(std::string_view text);
+
 // The text of a file as people save it: drops a UTF-8 byte order mark and converts UTF-16 that starts with one.
 // Throws kInvalidArgument, naming `source`, if the result is not valid UTF-8.
 std::string DecodeTextFile(std::string_view bytes, std::string_view source);

@@ -58,7 +58,7 @@ bool HasItems(const Json& object, std::string_view key) {
 void RequireMessagesShown(const ChatTemplate& chat, const Json& request) {
   constexpr std::string_view kTagStart = "9081726354";
   constexpr size_t kFirstNumber = 1'000'000'000;  // so that all numbers have ten digits
-  Json::Array messages = request.Find("messages")->AsArray("");
+  const Json::Array& messages = request.Find("messages")->AsArray("");
   const bool mid_turn = messages.back().Find("role")->AsString("") != "user";
   std::map<std::string, size_t, std::less<>> missing;
   for (size_t i = 0; i < messages.size(); ++i) {
@@ -66,14 +66,16 @@ void RequireMessagesShown(const ChatTemplate& chat, const Json& request) {
     const Json* content = messages[i].Given("content");
     if (role == "user" || role == "assistant" || content == nullptr || TextOf(*content).empty()) continue;
     if (i == 0 && role == "system" && mid_turn) continue;
-    const std::string number = Concat(kFirstNumber + i);
-    messages[i].Set("content", WithSuffix(*content, Concat(kTagStart, number)));
-    missing.emplace(number, i);
+    missing.emplace(Concat(kFirstNumber + i), i);
   }
   if (missing.empty()) return;
 
+  Json::Array marked = messages;
+  for (const auto& [number, i] : missing) {
+    marked[i].Set("content", WithSuffix(*messages[i].Find("content"), Concat(kTagStart, number)));
+  }
   Json tagged = request;
-  tagged.Set("messages", std::move(messages));
+  tagged.Set("messages", std::move(marked));
   std::string prompt;
   try {
     prompt = chat.Render(tagged).text;
@@ -87,7 +89,7 @@ void RequireMessagesShown(const ChatTemplate& chat, const Json& request) {
   if (missing.empty()) return;
   const size_t index = missing.begin()->second;
   Fail(ErrorCode::kInvalidArgument, "The chat template leaves out messages[", index, "], whose role is ",
-       Quoted(request.Find("messages")->AsArray("")[index].Find("role")->AsString("")),
+       Quoted(messages[index].Find("role")->AsString("")),
        ", so the model would not see it. Move its text to a first \"system\" message or to a \"user\" message.");
 }
 

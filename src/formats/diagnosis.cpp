@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/utf8.h"
 #include "formats/stored_tensor.h"
 
 namespace lodger {
@@ -31,10 +32,7 @@ std::string_view Opening(std::string_view bytes) {
 }
 
 bool IsWebPage(std::string_view opening) {
-  std::string lower(opening.substr(0, 16));
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
+  const std::string lower = AsciiLower(opening.substr(0, 16));
   return lower.starts_with("<!doctype") || lower.starts_with("<html") || lower.starts_with("<head") ||
          lower.starts_with("<?xml");
 }

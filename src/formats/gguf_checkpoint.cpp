@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "base/exact_math.h"
+#include "base/yarn.h"
 #include "formats/architectures.h"
 #include "formats/diagnosis.h"
 
@@ -130,10 +130,6 @@ void MarkInterleaved(int64_t head_size, TensorSet& tensors) {
 }
 
 }  // namespace
-
-double YarnAttentionFactor(double factor, double strength) {
-  return factor <= 1 ? 1 : 0.1 * strength * exact::Log(factor) + 1;
-}
 
 Checkpoint ReadGgufCheckpoint(const GgufFile& file) {
   const std::string& path = file.metadata.path();

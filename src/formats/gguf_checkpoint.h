@@ -12,7 +12,4 @@ inline constexpr std::string_view kRopeDivisorsTensor = "rope_freqs.weight";
 
 Checkpoint ReadGgufCheckpoint(const GgufFile& file);
 
-// What YaRN multiplies queries and keys by when it stretches the context by `factor`. GGUF's attn_factor comes on top.
-double YarnAttentionFactor(double factor, double strength = 1);
-
 }  // namespace lodger

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/exact_math.h"
+#include "base/yarn.h"
 #include "formats/architectures.h"
 #include "formats/generation_settings.h"
 #include "formats/gguf_checkpoint.h"

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "base/exact_math.h"
+#include "base/yarn.h"
 
 namespace lodger {
 namespace {
@@ -42,7 +43,7 @@ void ScaleAsLlama3(const Config& config, const Config& rope, RopeSpec& spec) {
 }
 
 double YarnMagnitude(const Config& rope, double factor) {
-  const auto growth = [&](double weight) { return factor <= 1 ? 1 : 0.1 * weight * exact::Log(factor) + 1; };
+  const auto growth = [&](double weight) { return YarnAttentionFactor(factor, weight); };
   const auto weight = [&](std::string_view key) { return rope.Has(key) ? rope.Get(key).AsNumber(key) : 0; };
   const bool ratio = weight("mscale") != 0 && weight("mscale_all_dim") != 0;
   return rope.Positive("attention_factor",

@@ -154,6 +154,14 @@ std::string ReadFile(const std::string& path, uint64_t max_bytes) {
   Fail(ErrorCode::kLimit, path, " is larger than the limit of ", Grouped(max_bytes), " bytes for such a file.");
 }
 
+std::string ReadFileOrEmpty(const std::string& path, uint64_t max_bytes) {
+  try {
+    return ReadFile(path, max_bytes);
+  } catch (const Error&) {
+    return "";
+  }
+}
+
 MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
   const Reader file(path_);
   status_ = file.status();

@@ -35,6 +35,8 @@ std::string_view FolderOf(std::string_view path);  // "." for a bare name
 
 // Throws kLimit if the file is larger than `max_bytes`.
 std::string ReadFile(const std::string& path, uint64_t max_bytes);
+// For a file that need not be there: empty wherever ReadFile would fail.
+std::string ReadFileOrEmpty(const std::string& path, uint64_t max_bytes);
 
 // A whole regular file, mapped read-only. It holds no descriptor.
 class MappedFile {

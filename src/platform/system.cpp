@@ -23,13 +23,7 @@ namespace lodger {
 namespace {
 
 // Empty if the kernel does not offer the file.
-std::string ReadKernelFile(const std::string& path) {
-  try {
-    return ReadFile(path, 1 << 20);
-  } catch (const Error&) {
-    return "";
-  }
-}
+std::string ReadKernelFile(const std::string& path) { return ReadFileOrEmpty(path, 1 << 20); }
 
 // 0 if there is none, as for "max".
 int64_t LeadingNumber(std::string_view text) {

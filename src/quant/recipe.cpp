@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "base/utf8.h"
 
 namespace lodger {
 namespace {
@@ -77,10 +78,9 @@ class Mix {
 }  // namespace
 
 const Recipe& RecipeNamed(std::string_view name) {
-  const auto same = [](char given, char upper) { return (given >= 'a' && given <= 'z' ? given - 32 : given) == upper; };
   std::string names;
   for (const Recipe& recipe : kRecipes) {
-    if (std::equal(name.begin(), name.end(), recipe.name.begin(), recipe.name.end(), same)) return recipe;
+    if (AsciiLower(name) == AsciiLower(recipe.name)) return recipe;
     names += Concat(names.empty() ? "" : ", ", recipe.name);
   }
   Fail(ErrorCode::kInvalidArgument, "Lodger cannot quantise to ", Quoted(name), ". Choose one of ", names, ".");

@@ -3,17 +3,20 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
 #include <limits>
 #include <numbers>
 
 #include "base/checked.h"
+#include "quant/lanes.h"
 
 namespace lodger {
 namespace {
 
 // Four lanes are what every CPU that we build for has, without a check at run time.
-using Floats = float __attribute__((vector_size(16)));
+using lanes::Floats;
+using lanes::kRounder;
+using lanes::Load;
+using lanes::Max;
 using Bits = uint32_t __attribute__((vector_size(16)));
 
 constexpr size_t kLanes = 4;
@@ -21,17 +24,8 @@ constexpr size_t kBlock = 64;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kLowestExponent = -50;
 
-Floats Load(const float* values) {
-  Floats result;
-  std::memcpy(&result, values, sizeof result);
-  return result;
-}
-
-Floats Max(Floats a, Floats b) { return a > b ? a : b; }
-
 // 2^x for x <= 0. The polynomial is a minimax fit on [-0.5, 0.5], with a relative error under 3e-7.
 Floats Exp2(Floats x) {
-  constexpr float kRounder = 0x1.8p23F;  // adding it leaves the nearest whole number in the low bits
   const Floats rounded = x + kRounder;
   const Floats rest = x - (rounded - kRounder);
   const Floats square = rest * rest;
@@ -67,12 +61,12 @@ void Scores::Scan(std::span<const float> row) {
     std::array<Floats, 4> best;
 #pragma GCC unroll 16
     for (size_t i = 0; i < kBlock / kLanes; ++i) {
-      const Floats next = Load(scores + i * kLanes);
+      const Floats next = Load<Floats>(scores + i * kLanes);
       best[i % 4] = i < 4 ? next : Max(best[i % 4], next);
       broken |= std::bit_cast<Bits>(next != next);  // NOLINT(misc-redundant-expression): true for NaN
     }
-    const Floats lanes = Max(Max(best[0], best[1]), Max(best[2], best[3]));
-    const float value = std::max(std::max(lanes[0], lanes[1]), std::max(lanes[2], lanes[3]));
+    const Floats four = Max(Max(best[0], best[1]), Max(best[2], best[3]));
+    const float value = std::max(std::max(four[0], four[1]), std::max(four[2], four[3]));
     block_best_[block] = value;
     if (value > top) {
       top = value;
@@ -134,8 +128,8 @@ double Scores::WeighAll(double temperature) {
     Floats sum = {};
 #pragma GCC unroll 4
     for (size_t i = 0; i < kBlock; i += kLanes) {
-      const Floats next = Exp2((Load(scores + i) - best) * scale);
-      std::memcpy(weights + i, &next, sizeof next);
+      const Floats next = Exp2((Load<Floats>(scores + i) - best) * scale);
+      lanes::Store(weights + i, next);
       sum += next;
     }
     block_weight_[block] = (sum[0] + sum[1]) + (sum[2] + sum[3]);

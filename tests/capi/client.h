@@ -9,22 +9,8 @@
 
 namespace lodger::testing {
 
-// Passes if `call` throws this code with a message that contains `words`.
-template <class Call>
-::testing::AssertionResult Refuses(Call call, int32_t code, std::string_view words) {
-  try {
-    call();
-  } catch (const v1::Error& error) {
-    if (error.code() == code && std::string_view(error.what()).find(words) != std::string_view::npos) {
-      return ::testing::AssertionSuccess();
-    }
-    return ::testing::AssertionFailure() << "error " << error.code() << ": " << error.what();
-  }
-  return ::testing::AssertionFailure() << "it succeeded";
-}
-
 #define EXPECT_REFUSED(statement, code, words) \
-  EXPECT_TRUE(::lodger::testing::Refuses([&] { statement; }, LODGER_ERROR_##code, words))
+  EXPECT_TRUE(::lodger::testing::Throws<::lodger::v1::Error>([&] { statement; }, LODGER_ERROR_##code, words))
 
 inline Json Parsed(std::string_view text) { return Json::Parse(text, "The JSON"); }
 

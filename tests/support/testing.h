@@ -13,12 +13,12 @@
 
 namespace lodger::testing {
 
-// Passes if `call` throws an Error with this code whose message contains `words`.
-template <class Call>
-::testing::AssertionResult Throws(Call call, ErrorCode code, std::string_view words) {
+// Passes if `call` throws a Thrown with this code whose message contains `words`.
+template <class Thrown = Error, class Call, class Code>
+::testing::AssertionResult Throws(Call call, Code code, std::string_view words) {
   try {
     call();
-  } catch (const Error& error) {
+  } catch (const Thrown& error) {
     if (error.code() == code && std::string_view(error.what()).find(words) != std::string_view::npos) {
       return ::testing::AssertionSuccess();
     }

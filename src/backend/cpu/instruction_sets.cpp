@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <array>
 
 #include "backend/cpu/kernel_set.h"
+#include "base/utf8.h"
 #include "platform/cpu.h"
 
 namespace lodger::cpu {
@@ -28,11 +30,8 @@ constexpr std::array kSets = {
 std::span<const InstructionSet> InstructionSets() { return kSets; }
 
 const InstructionSet& BestInstructionSet(std::string_view cap) {
-  std::string wanted(cap);
-  for (char& letter : wanted) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-    if (letter == '_') letter = '-';
-  }
+  std::string wanted = AsciiLower(cap);
+  std::ranges::replace(wanted, '_', '-');
   const InstructionSet* best = kSets.data();
   std::string names;
   for (const InstructionSet& set : kSets) {

@@ -1,7 +1,6 @@
 #include "backend/cpu/packed_weights.h"
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <cstring>
 #include <exception>

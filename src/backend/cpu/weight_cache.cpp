@@ -29,14 +29,7 @@ std::string SeenText(const std::string& content, const FileStatus& pack) {
   return Concat(content, " ", pack.serial, " ", pack.modified_ns, " ", BootId());
 }
 
-// Empty if the file is not there, or not ours.
-std::string ReadSeen(const std::string& path) {
-  try {
-    return ReadFile(path, 256);
-  } catch (const Error&) {
-    return "";
-  }
-}
+std::string ReadSeen(const std::string& path) { return ReadFileOrEmpty(path, 256); }
 
 // So that reading from a slow disk can be cancelled.
 template <class Visit>
@@ -98,10 +91,13 @@ std::unique_ptr<MappedFile> CacheEntry::Map() const {
   return pack;
 }
 
-bool CacheEntry::IsWhole(const MappedFile& pack) const {
+std::unique_ptr<MappedFile> CacheEntry::Verify(std::unique_ptr<MappedFile> pack) const {
+  if (!pack) return nullptr;
   Hasher checksum;
-  InSlices(pack.bytes().first(size_), progress_, [&](auto slice) { checksum.Add(slice); });
-  return TrailerOf(pack).ends_with(checksum.Hex());
+  InSlices(pack->bytes().first(size_), progress_, [&](auto slice) { checksum.Add(slice); });
+  if (!TrailerOf(*pack).ends_with(checksum.Hex())) return nullptr;
+  Remember(pack->status());
+  return pack;
 }
 
 std::unique_ptr<MappedFile> CacheEntry::FindByIdentity() {
@@ -109,22 +105,16 @@ std::unique_ptr<MappedFile> CacheEntry::FindByIdentity() {
   if (!StartsWithKey(seen)) return nullptr;
   content_ = seen.substr(0, Hasher::kDigits);
   std::unique_ptr<MappedFile> pack = Map();
-  if (!pack) return nullptr;
-  if (!BootId().empty() && seen == SeenText(content_, pack->status())) {
+  if (pack && !BootId().empty() && seen == SeenText(content_, pack->status())) {
     Touch(SeenPath());
     return pack;
   }
-  if (!IsWhole(*pack)) return nullptr;
-  Remember(pack->status());
-  return pack;
+  return Verify(std::move(pack));
 }
 
 std::unique_ptr<MappedFile> CacheEntry::FindByContent(std::string content) {
   content_ = std::move(content);
-  std::unique_ptr<MappedFile> pack = Map();
-  if (!pack || !IsWhole(*pack)) return nullptr;
-  Remember(pack->status());
-  return pack;
+  return Verify(Map());
 }
 
 void CacheEntry::Remember(const FileStatus& pack) const {

@@ -47,7 +47,8 @@ class CacheEntry {
   std::unique_ptr<MappedFile> Map() const;
   std::string SeenPath() const;
   void Remember(const FileStatus& pack) const;
-  bool IsWhole(const MappedFile& pack) const;
+  // Gives the pack back, and remembers it, if its checksum holds.
+  std::unique_ptr<MappedFile> Verify(std::unique_ptr<MappedFile> pack) const;
   void MakeRoom(uint64_t disk_bytes) const;
 
   CacheSettings settings_;

@@ -37,7 +37,6 @@ class Budget {
   // Raises the step limit, so that it can follow the size of the input.
   void Grant(uint64_t steps) { limits_.steps += steps; }
 
-  uint64_t steps() const { return steps_; }
   size_t memory_bytes() const { return memory_bytes_; }
 
  private:
