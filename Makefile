@@ -27,7 +27,7 @@ compile = $(call configure,$(1),$(3)) && MAKEFLAGS=-s cmake --build --preset $(1
 .PHONY: build run test test-all test-slow test-sanitizers lint format bench clean
 .NOTPARALLEL:
 
-build:
+build: $(if $(filter manylinux arm64,$(PRESET)),$(VENV)/cross.installed)
 	@$(call compile,$(PRESET),lodger_cli)
 
 run: build
@@ -81,5 +81,10 @@ $(VENV)/test.installed: tests/requirements.txt
 	@touch $@
 
 $(VENV)/lint.installed: tools/requirements-lint.txt $(VENV)/test.installed
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
+	@touch $@
+
+$(VENV)/cross.installed: tools/requirements-cross.txt
+	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
 	@touch $@

@@ -1,34 +1,5 @@
-add_executable(
-  lodger_cli
-  cli/chat.cpp
-  cli/command_line.cpp
-  cli/hub_commands.cpp
-  cli/input.cpp
-  cli/keys.cpp
-  cli/library.cpp
-  cli/line_editor.cpp
-  cli/line_view.cpp
-  cli/locate.cpp
-  cli/main.cpp
-  cli/model_commands.cpp
-  cli/perplexity.cpp
-  cli/reply.cpp
-  cli/run.cpp
-  cli/text_commands.cpp
-  common/json.cpp
-  common/output.cpp
-  common/text.cpp
-  hub/cache.cpp
-  hub/download.cpp
-  hub/hash.cpp
-  hub/hub.cpp
-  hub/remote.cpp
-  hub/repository.cpp
-  hub/settings.cpp
-  os/files.cpp
-  os/http_curl.cpp
-  os/process.cpp
-  os/terminal.cpp)
+file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp common/*.cpp hub/*.cpp os/*.cpp os/${lodger_system}/*.cpp)
+add_executable(lodger_cli ${sources})
 set_target_properties(lodger_cli PROPERTIES OUTPUT_NAME lodger)
 target_include_directories(lodger_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(lodger_cli PRIVATE lodger CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads

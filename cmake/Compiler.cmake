@@ -16,6 +16,20 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+# The folder, within src/platform and apps/os, that holds the code for this system.
+if(WIN32)
+  set(lodger_system windows)
+else()
+  set(lodger_system posix)
+endif()
+
+# Most of a file's compile time goes to the standard library's headers and templates, so a target's files are compiled
+# as one. Two files of a folder can therefore not use one name, even in an unnamed namespace.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 # -O3 doubles the build time and gains nothing outside the loops that ask for it.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
@@ -24,6 +38,9 @@ add_compile_options(-ffp-contract=off -ffunction-sections -fdata-sections)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict) # GCC 12 raises it falsely inside std::string
+endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>) # it takes an included source for a header
 endif()
 if(LODGER_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)

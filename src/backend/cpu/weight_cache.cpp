@@ -17,7 +17,7 @@ constexpr std::string_view kMark = "lodger pack 1\n";
 constexpr size_t kTrailerBytes = kMark.size() + Hasher::kDigits;
 constexpr uint64_t kSpareDiskBytes = uint64_t{256} << 20;  // a cache must not be what fills a disk
 constexpr std::chrono::minutes kAbandonedAfter{2};         // a living writer touches its file many times a second
-constexpr size_t kSliceBytes = size_t{32} << 20;
+constexpr size_t kReadBytes = size_t{32} << 20;
 
 std::span<const std::byte> BytesOf(const std::string& text) { return std::as_bytes(std::span(text)); }
 
@@ -34,9 +34,9 @@ std::string ReadSeen(const std::string& path) { return ReadFileOrEmpty(path, 256
 // So that reading from a slow disk can be cancelled.
 template <class Visit>
 void InSlices(std::span<const std::byte> bytes, Progress& progress, Visit visit) {
-  for (size_t at = 0; at < bytes.size(); at += kSliceBytes) {
+  for (size_t at = 0; at < bytes.size(); at += kReadBytes) {
     progress.Report(progress.fraction());
-    visit(bytes.subspan(at, std::min(kSliceBytes, bytes.size() - at)));
+    visit(bytes.subspan(at, std::min(kReadBytes, bytes.size() - at)));
   }
 }
 

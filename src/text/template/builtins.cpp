@@ -29,7 +29,7 @@ Value Get(const Call& call) {
   return found != nullptr ? *found : call.OrNone(1);
 }
 
-Value Count(const Call& call) {
+Value CountEqual(const Call& call) {
   int64_t count = 0;
   for (const Value& item : Items(call.budget, call.self)) count += Equal(call.budget, item, call[0]) ? 1 : 0;
   return Value::Integer(count);
@@ -52,7 +52,7 @@ constexpr auto kDictMethods = std::to_array<Builtin>({
 });
 
 constexpr auto kListMethods = std::to_array<Builtin>({
-    {"count", "value", Count},
+    {"count", "value", CountEqual},
     {"index", "value", Index},
     {"copy", "", [](const Call& c) { return c.self; }},  // last, because only lists have it
 });

@@ -189,17 +189,17 @@ Value JoinItems(const Call& call) {
               Follow(call.budget, Items(call.budget, call.self), call.OrNone(1)));
 }
 
-Value Count(const Call& call) { return Value::Integer(Length(call.budget, call.self)); }
+Value LengthOfSelf(const Call& call) { return Value::Integer(Length(call.budget, call.self)); }
 
-constexpr auto kFilters = std::to_array<Builtin>({
+constexpr auto kListFilters = std::to_array<Builtin>({
     {"batch", "linecount fill_with?", Batch},
-    {"count", "", Count},
+    {"count", "", LengthOfSelf},
     {"dictsort", "case_sensitive? by? reverse?", DictSort},
     {"first", "", [](const Call& c) { return End(c, false); }},
     {"items", "", DictItems},
     {"join", "d? attribute?", JoinItems},
     {"last", "", [](const Call& c) { return End(c, true); }},
-    {"length", "", Count},
+    {"length", "", LengthOfSelf},
     {"list", "", [](const Call& c) { return Value::List(c.budget, Items(c.budget, c.self)); }},
     {"map", "*", Map},
     {"max", "case_sensitive? attribute?", [](const Call& c) { return Extreme(c, Operator::kGreater); }},
@@ -216,6 +216,6 @@ constexpr auto kFilters = std::to_array<Builtin>({
 
 }  // namespace
 
-const Builtin* FindListFilter(std::string_view name) { return FindIn(kFilters, name); }
+const Builtin* FindListFilter(std::string_view name) { return FindIn(kListFilters, name); }
 
 }  // namespace lodger::jinja
