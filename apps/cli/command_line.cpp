@@ -278,6 +278,12 @@ void DeclareBench(Syntax& syntax, Arguments& a) {
   syntax.Caching();
 }
 
+void DeclareDoctor(Syntax& syntax, Arguments& a) {
+  syntax.Name("MODEL", "", "Also tell whether this model can run and fits in memory", a.model);
+  syntax.JsonFlag();
+  syntax.Planning();
+}
+
 struct CommandEntry {
   const char* name;
   const char* help;
@@ -285,7 +291,7 @@ struct CommandEntry {
   Command run;
 };
 
-constexpr std::array<CommandEntry, 10> kCommands = {{
+constexpr std::array<CommandEntry, 11> kCommands = {{
     {"run", "Chat, or answer a prompt once", DeclareRun, RunCommand},
     {"pull", "Download a model, or bring it up to date", DeclarePull, PullCommand},
     {"list", "List the downloaded models", DeclareList, ListCommand},
@@ -296,6 +302,7 @@ constexpr std::array<CommandEntry, 10> kCommands = {{
     {"quantize", "Write a quantised GGUF file", DeclareQuantize, QuantizeCommand},
     {"perplexity", "Measure how well a model predicts a text", DeclarePerplexity, PerplexityCommand},
     {"bench", "Measure prompt and generation speed", DeclareBench, BenchCommand},
+    {"doctor", "Check this machine, and say what to fix", DeclareDoctor, DoctorCommand},
 }};
 
 }  // namespace

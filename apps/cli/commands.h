@@ -48,5 +48,6 @@ void InspectCommand(const Arguments& arguments);
 void BenchCommand(const Arguments& arguments);
 void QuantizeCommand(const Arguments& arguments);
 void PerplexityCommand(const Arguments& arguments);
+void DoctorCommand(const Arguments& arguments);
 
 }  // namespace lodger::app

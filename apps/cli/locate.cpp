@@ -120,6 +120,12 @@ hub::Approval CheckOptionsFirst(const Arguments& arguments, const hub::Name& nam
   };
 }
 
+hub::Need NeedToInspect(const Arguments& arguments) {
+  const std::optional<hub::Name> name = HubNameOf(arguments.model);
+  const bool has_weights = !name || hub::FindCached(WithQuant(*name, arguments.quant), hub::Need::kWeights);
+  return has_weights || arguments.plan ? hub::Need::kWeights : hub::Need::kText;
+}
+
 Model OpenModel(const Arguments& arguments, hub::Need need) {
   std::string path = arguments.model;
   std::optional<std::string> quant = arguments.quant;

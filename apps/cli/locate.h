@@ -19,6 +19,9 @@ hub::Name WithQuant(hub::Name name, const std::optional<std::string>& quant);
 // Has the library check the loading options for `name`, so that a slip does not cost a download.
 hub::Approval CheckOptionsFirst(const Arguments& arguments, const hub::Name& name);
 
+// Weights are not downloaded just to be looked at.
+hub::Need NeedToInspect(const Arguments& arguments);
+
 // Opens `arguments.model` with the loading options, downloading what it needs.
 Model OpenModel(const Arguments& arguments, hub::Need need);
 

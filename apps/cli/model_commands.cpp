@@ -75,13 +75,6 @@ Rows TensorsByType(const Json& tensors) {
   return rows;
 }
 
-// Weights are not downloaded just to be looked at.
-hub::Need NeedToInspect(const Arguments& arguments) {
-  const std::optional<hub::Name> name = HubNameOf(arguments.model);
-  const bool has_weights = !name || hub::FindCached(WithQuant(*name, arguments.quant), hub::Need::kWeights);
-  return has_weights || arguments.plan ? hub::Need::kWeights : hub::Need::kText;
-}
-
 void PrintSteps(const Json& steps) {
   std::map<std::string, double> totals;
   for (const Json& step : steps.Items()) {
@@ -117,6 +110,7 @@ void InspectCommand(const Arguments& arguments) {
   }
   Print(Table(Summary(model)));
   PrintSection("Memory needed", MemoryNeeded(model["memory"]), "lr");
+  if (!model["memory"].is_null()) Print("  " + model["memory"]["advice"].Text() + "\n");
   PrintSection("Tensors", TensorsByType(model["tensors"]), "lrr");
   Rows metadata;
   for (const auto& [key, value] : model["metadata"].Members()) {

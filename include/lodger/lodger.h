@@ -12,6 +12,7 @@
  * Lifetime Release drops the caller's reference; a model lives on while one of its streams or calls does. Close stops
  *          all of a model's work, waits, and frees its memory, threads and files at once; the model and its streams
  *          then answer LODGER_ERROR_CLOSED, and still have to be released.
+ * Fork     In a forked child the parent's handles give LODGER_ERROR_INVALID_HANDLE, and new models work.
  */
 #ifndef LODGER_LODGER_H_
 #define LODGER_LODGER_H_
@@ -78,6 +79,11 @@ LODGER_API void lodger_buffer_free(lodger_buffer* buffer);
  * rendered and described. */
 LODGER_API lodger_error* lodger_model_open(const char* path, uint64_t path_size, const char* options,
                                            uint64_t options_size, lodger_model* model);
+/* As lodger_model_open, for one GGUF file that lies in `size` bytes from `offset` of an open regular file, such as an
+ * uncompressed asset of an APK. Size 0 reaches to the end, and any offset will do. The descriptor is neither kept nor
+ * moved, so the caller may close it at once. Windows gives LODGER_ERROR_UNSUPPORTED. */
+LODGER_API lodger_error* lodger_model_open_descriptor(int32_t descriptor, uint64_t offset, uint64_t size,
+                                                      const char* options, uint64_t options_size, lodger_model* model);
 /* Loads the weights, and returns when they are ready. Calling it again does nothing. The calls that need weights
  * load them if this has not been called. */
 LODGER_API lodger_error* lodger_model_load(lodger_model model);
@@ -86,6 +92,9 @@ LODGER_API lodger_error* lodger_model_progress(lodger_model model, double* fract
 /* Describes the model as JSON: its contents, the memory it needs, its defaults and, on request, its plan. */
 LODGER_API lodger_error* lodger_model_describe(lodger_model model, const char* options, uint64_t options_size,
                                                lodger_buffer** description);
+/* Gives back the memory that the model can do without: the state of finished replies, work space, and weights that can
+ * be read again from disk. It waits for the current step. Running streams go on, and no result changes. */
+LODGER_API lodger_error* lodger_model_trim(lodger_model model);
 /* Cancels the model's streams and running calls, a load included, waits for them and frees everything. Closing twice
  * is harmless. */
 LODGER_API lodger_error* lodger_model_close(lodger_model model);
@@ -133,6 +142,8 @@ LODGER_API lodger_error* lodger_logits(lodger_model model, const int32_t* tokens
 
 /* ---- Tools ---- */
 
+/* Describes this build and this machine as JSON, tests each device, and lists what is wrong and how to fix it. */
+LODGER_API lodger_error* lodger_doctor(lodger_buffer** report);
 /* Measures prompt and generation speed, and gives the result as JSON. */
 LODGER_API lodger_error* lodger_bench(lodger_model model, const char* options, uint64_t options_size,
                                       lodger_buffer** result);

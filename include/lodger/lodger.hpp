@@ -99,7 +99,11 @@ class Stream {
 class Model {
  public:
   explicit Model(std::string_view path, std::string_view options = {})
-      : handle_(Open(path, options), lodger_model_release) {}
+      : handle_(Open(lodger_model_open, path.data(), path.size(), options.data(), options.size()),
+                lodger_model_release) {}
+  Model(int32_t descriptor, uint64_t offset, uint64_t size, std::string_view options = {})
+      : handle_(Open(lodger_model_open_descriptor, descriptor, offset, size, options.data(), options.size()),
+                lodger_model_release) {}
   lodger_model handle() const noexcept { return handle_.get(); }
 
   void Load() const { internal::Check(lodger_model_load(handle())); }
@@ -111,6 +115,7 @@ class Model {
   std::string Describe(std::string_view options = {}) const {
     return internal::Fetch<std::string>(lodger_model_describe, handle(), options.data(), options.size());
   }
+  void Trim() const { internal::Check(lodger_model_trim(handle())); }
   void Close() const { internal::Check(lodger_model_close(handle())); }
 
   std::vector<int32_t> Tokenize(std::string_view text, uint32_t flags = 0) const {
@@ -138,14 +143,17 @@ class Model {
   void Save(std::string_view path) const { internal::Check(lodger_model_save(handle(), path.data(), path.size())); }
 
  private:
-  static lodger_model Open(std::string_view path, std::string_view options) {
+  template <class Function, class... Arguments>
+  static lodger_model Open(Function function, Arguments... arguments) {
     lodger_model model = 0;
-    internal::Check(lodger_model_open(path.data(), path.size(), options.data(), options.size(), &model));
+    internal::Check(function(arguments..., &model));
     return model;
   }
 
   internal::Handle handle_;
 };
+
+inline std::string Doctor() { return internal::Fetch<std::string>(lodger_doctor); }
 
 }  // namespace v1
 }  // namespace lodger

@@ -45,6 +45,9 @@ class Executable {
   // Outputs are numbered through the runs in order. Valid until the next Execute.
   virtual std::span<const float> Logits(int32_t output) const = 0;
 
+  // Gives back memory that the next Execute can take again. Pages stay, and logits do not.
+  virtual void Trim() noexcept {}
+
   // Facts about this load, as an object; for the CPU, what became of the cache of packed weights.
   virtual Json Describe() const = 0;
 };

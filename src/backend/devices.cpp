@@ -4,6 +4,7 @@
 
 #include "backend/cpu/cpu.h"
 #include "backend/reference/reference.h"
+#include "platform/cores.h"
 #include "platform/system.h"
 
 namespace lodger {
@@ -26,14 +27,30 @@ uint64_t CacheCapacity() {
 }
 
 std::optional<cpu::CacheSettings> CacheSettingsOf(const DeviceOptions& options) {
+  const std::optional<std::string> folder = CacheFolderOf(options);
+  if (!folder) return std::nullopt;
+  return cpu::CacheSettings{*folder, CacheCapacity()};
+}
+
+}  // namespace
+
+std::optional<std::string> CacheFolderOf(const DeviceOptions& options) {
   if (!options.cache) return std::nullopt;
   std::optional<std::string> folder = options.cache_dir ? options.cache_dir : Environment("LODGER_CACHE");
   if (const auto user_folder = UserCacheFolder(); user_folder && !folder) folder = JoinPath(*user_folder, "lodger");
   if (!folder) return std::nullopt;
-  return cpu::CacheSettings{JoinPath(*folder, "packed"), CacheCapacity()};
+  return JoinPath(*folder, "packed");
 }
 
-}  // namespace
+std::vector<DeviceEntry> ListDevices() {
+  return {{"cpu", ""}, {"vulkan", "is not in this build"}, {"cuda", "is not in this build"}};
+}
+
+std::vector<std::pair<std::string_view, bool>> ListInstructionSets() {
+  std::vector<std::pair<std::string_view, bool>> sets;
+  for (const cpu::InstructionSet& set : cpu::InstructionSets()) sets.emplace_back(set.name, set.supported());
+  return sets;
+}
 
 std::unique_ptr<Backend> OpenBackend(const DeviceOptions& options) {
   if (options.threads && (*options.threads < 1 || *options.threads > DeviceOptions::kMaxThreads)) {
@@ -51,9 +68,12 @@ std::unique_ptr<Backend> OpenBackend(const DeviceOptions& options) {
   // `threads` is an upper bound and the cache is only a place to keep things, so one thread and no cache honour both.
   if (options.device == "reference") return MakeReferenceBackend();
   const std::string_view kind = std::string_view(options.device).substr(0, options.device.find(':'));
-  const bool known = kind == "vulkan" || kind == "cuda";
-  Fail(known ? ErrorCode::kUnsupported : ErrorCode::kInvalidArgument, "The device ", Quoted(options.device),
-       known ? " is not in this build" : " is unknown", ". Choose auto, cpu or reference.");
+  constexpr std::string_view kChoices = ". Choose auto, cpu or reference.";
+  for (const DeviceEntry& entry : ListDevices()) {
+    if (entry.name != kind || entry.absence.empty()) continue;
+    Fail(ErrorCode::kUnsupported, "The device ", Quoted(options.device), " ", entry.absence, kChoices);
+  }
+  Fail(ErrorCode::kInvalidArgument, "The device ", Quoted(options.device), " is unknown", kChoices);
 }
 
 }  // namespace lodger

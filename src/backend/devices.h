@@ -4,6 +4,9 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
 
 #include "backend/backend.h"
 
@@ -21,5 +24,18 @@ struct DeviceOptions {
 // Cheap: it starts no thread and touches no cache. Refuses by name a device that is unknown or not in this build, an
 // option that the device cannot honour, and a bad LODGER_CPU or LODGER_CACHE_SIZE.
 std::unique_ptr<Backend> OpenBackend(const DeviceOptions& options);
+
+struct DeviceEntry {
+  std::string name;
+  std::string absence;  // why it cannot be opened; empty if it can
+};
+// Every kind of device that Lodger has a name for, but the reference.
+std::vector<DeviceEntry> ListDevices();
+
+// The CPU kernels in this build, slowest first, and whether this CPU runs each.
+std::vector<std::pair<std::string_view, bool>> ListInstructionSets();
+
+// Where packed weights go. Empty if they are not kept.
+std::optional<std::string> CacheFolderOf(const DeviceOptions& options);
 
 }  // namespace lodger

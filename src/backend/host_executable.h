@@ -25,6 +25,8 @@ class HostExecutable : public Executable {
     return {RowOf(plan_.logits, output), static_cast<size_t>(plan_.vocabulary())};
   }
 
+  void Trim() noexcept override { arena_.Discard(); }
+
  protected:
   HostExecutable(const Plan& plan, size_t page_bytes)
       : plan_(plan), page_bytes_(page_bytes), arena_(plan.arena_floats * sizeof(float)), batch_(plan.options) {}

@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "platform/system.h"
+
 namespace lodger {
 namespace {
 
@@ -14,10 +16,19 @@ enum class Kind : uint8_t { kModel, kStream };
 
 class HandleTable {
  public:
+  // A forked child makes a table of its own. Its parent's may be locked for ever, and the threads of its models are
+  // gone.
+  explicit HandleTable(const HandleTable* parent)
+      : first_generation_(parent != nullptr ? parent->last_generation_.load() + 1 : 1),
+        last_generation_(first_generation_),
+        parent_(parent) {}
+
+  bool is_ours() const { return process_ == ProcessId(); }
+
   uint64_t Add(Kind kind, const std::shared_ptr<void>& object) {
     const std::lock_guard lock(mutex_);
     if (first_free_ == kNone) {
-      slots_.emplace_back();
+      slots_.push_back({.generation = first_generation_});
       first_free_ = static_cast<uint32_t>(slots_.size() - 1);
     }
     const uint32_t index = first_free_;
@@ -25,6 +36,7 @@ class HandleTable {
     first_free_ = slot.next_free;
     slot.kind = kind;
     slot.object = object;
+    if (slot.generation > last_generation_) last_generation_ = slot.generation;
     return uint64_t{slot.generation} << 32 | index;
   }
 
@@ -46,7 +58,7 @@ class HandleTable {
 
   struct Slot {
     std::shared_ptr<void> object;
-    uint32_t generation = 1;
+    uint32_t generation = 0;
     uint32_t next_free = kNone;
     Kind kind = Kind::kModel;
   };
@@ -57,9 +69,17 @@ class HandleTable {
       if (slot.object && slot.kind == kind && slot.generation == handle >> 32) return slot;
     }
     const std::string_view name = kind == Kind::kModel ? "model" : "stream";
+    if (const uint64_t generation = handle >> 32; generation > 0 && generation < first_generation_) {
+      Fail(ErrorCode::kInvalidHandle, "This ", name,
+           " belongs to the process that this one was forked from. Open the model again in this process.");
+    }
     Fail(ErrorCode::kInvalidHandle, handle, " is not the handle of a ", name, ", or it has been released.");
   }
 
+  const uint64_t process_ = ProcessId();
+  const uint32_t first_generation_;
+  std::atomic<uint32_t> last_generation_;
+  [[maybe_unused]] const HandleTable* parent_;  // stays reachable, for leak checkers
   std::mutex mutex_;
   std::vector<Slot> slots_;
   uint32_t first_free_ = kNone;
@@ -71,8 +91,8 @@ constinit std::atomic<HandleTable*> the_table{nullptr};
 
 HandleTable& Table() {
   HandleTable* table = the_table.load(std::memory_order_acquire);
-  if (table != nullptr) return *table;
-  auto made = std::make_unique<HandleTable>();
+  if (table != nullptr && table->is_ours()) return *table;
+  auto made = std::make_unique<HandleTable>(table);
   return the_table.compare_exchange_strong(table, made.get(), std::memory_order_acq_rel) ? *made.release() : *table;
 }
 

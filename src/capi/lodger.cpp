@@ -5,6 +5,7 @@
 #include "capi/boundary.h"
 #include "capi/handles.h"
 #include "chat/request.h"
+#include "runtime/doctor.h"
 #include "runtime/model_parts.h"
 #include "runtime/model_text.h"
 
@@ -41,6 +42,15 @@ lodger_error* lodger_model_open(const char* path, uint64_t path_size, const char
   });
 }
 
+lodger_error* lodger_model_open_descriptor(int32_t descriptor, uint64_t offset, uint64_t size, const char* options,
+                                           uint64_t options_size, lodger_model* model) {
+  return Guard([&] {
+    lodger_model& out = Out(model, "model");
+    const FileRegion region = {descriptor, offset, size};
+    out = AddHandle(std::make_shared<Model>(region, JsonIn(options, options_size, "options")));
+  });
+}
+
 lodger_error* lodger_model_load(lodger_model model) {
   return Guard([&] { OpenModel(model)->Load(); });
 }
@@ -58,6 +68,10 @@ lodger_error* lodger_model_describe(lodger_model model, const char* options, uin
     lodger_buffer*& out = Out(description, "description");
     out = BufferOf(OpenModel(model)->Describe(JsonIn(options, options_size, "options")).Dump());
   });
+}
+
+lodger_error* lodger_model_trim(lodger_model model) {
+  return Guard([&] { OpenModel(model)->Trim(); });
 }
 
 lodger_error* lodger_model_close(lodger_model model) {
@@ -145,6 +159,13 @@ lodger_error* lodger_logits(lodger_model model, const int32_t* tokens, uint64_t 
       return reinterpret_cast<float*>(ContentsOf(rows));
     });
     out = rows.release();
+  });
+}
+
+lodger_error* lodger_doctor(lodger_buffer** report) {
+  return Guard([&] {
+    lodger_buffer*& out = Out(report, "report");
+    out = BufferOf(Examine(LODGER_VERSION).Dump());
   });
 }
 

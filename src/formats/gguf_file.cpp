@@ -151,8 +151,8 @@ void CheckFinalPadding(const MappedFile& file, std::span<const StoredTensor> ten
 
 }  // namespace
 
-GgufFile ReadGgufFile(const std::string& path) {
-  const auto file = std::make_shared<const MappedFile>(path);
+GgufFile ReadGgufFile(const std::shared_ptr<const MappedFile>& file) {
+  const std::string& path = file->path();
   if (!AsText(file->bytes()).starts_with("GGUF")) FailNotGguf(*file);
   GgufCursor cursor(*file);
   cursor.Take(4);

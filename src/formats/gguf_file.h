@@ -17,7 +17,7 @@ struct GgufFile {
   std::vector<StoredTensor> tensors;
 };
 
-// Maps the file, and checks that every value and tensor lies inside it. Reads no weights.
-GgufFile ReadGgufFile(const std::string& path);
+// Checks that every value and tensor lies inside the file. Reads no weights.
+GgufFile ReadGgufFile(const std::shared_ptr<const MappedFile>& file);
 
 }  // namespace lodger

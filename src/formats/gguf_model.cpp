@@ -34,19 +34,30 @@ void RefuseCompanionFile(const GgufMetadata& metadata) {
 
 }  // namespace
 
-GgufModel::GgufModel(const std::string& path) : whole_(ReadGgufFile(path)), paths_{path} {
+GgufModel::GgufModel(const std::string& path)
+    : GgufModel(std::make_shared<MappedFile>(path), /*has_neighbours=*/true) {}
+
+GgufModel::GgufModel(const FileRegion& region)
+    : GgufModel(std::make_shared<MappedFile>(region), /*has_neighbours=*/false) {}
+
+GgufModel::GgufModel(const std::shared_ptr<const MappedFile>& first, bool has_neighbours)
+    : whole_(ReadGgufFile(first)), paths_{first->path()} {
   RefuseCompanionFile(whole_.metadata);
-  AddOtherParts();
+  AddOtherParts(has_neighbours);
   CheckDistinct(whole_.tensors);
 }
 
-void GgufModel::AddOtherParts() {
+void GgufModel::AddOtherParts(bool has_neighbours) {
   const std::string& first = whole_.metadata.path();
   const int64_t count = whole_.metadata.Integer("split.count").value_or(1);
   if (count == 0 || count == 1) return;  // merging parts leaves a count of 0
   const int64_t index = whole_.metadata.Integer("split.no").value_or(0);
   if (count > kMaxParts || index < 0 || index >= count) {
     FailDamaged(first, Concat("split.no is ", index, " and split.count is ", count));
+  }
+  if (!has_neighbours) {
+    Fail(ErrorCode::kUnsupported, first, " is one of the ", count,
+         " parts of a split model. Open the first part by its path, or use a model in one file.");
   }
   const std::string suffix = PartSuffix(index, count);
   const bool well_named = first.ends_with(suffix);
@@ -66,7 +77,7 @@ void GgufModel::AddOtherParts() {
       Fail(ErrorCode::kNotFound, "Part ", i + 1, " of ", count, " of the model is missing: ", path,
            ". Download every part into one folder.");
     }
-    GgufFile part = ReadGgufFile(path);
+    GgufFile part = ReadGgufFile(std::make_shared<MappedFile>(path));
     if (part.metadata.Integer("split.no") != i || part.metadata.Integer("split.count") != count) {
       FailDamaged(path, Concat("it is not part ", i + 1, " of ", count, ", whatever its name says"));
     }

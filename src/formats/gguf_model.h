@@ -15,6 +15,7 @@ inline constexpr std::string_view kChatTemplateKey = "tokenizer.chat_template"; 
 class GgufModel final : public ModelFiles {
  public:
   explicit GgufModel(const std::string& path);
+  explicit GgufModel(const FileRegion& region);
 
   const GgufMetadata* metadata() const override { return &whole_.metadata; }
   Json ReadJson(const std::string& /*name*/) const override { return {}; }
@@ -24,7 +25,8 @@ class GgufModel final : public ModelFiles {
   Checkpoint ReadCheckpoint() const override;
 
  private:
-  void AddOtherParts();
+  GgufModel(const std::shared_ptr<const MappedFile>& first, bool has_neighbours);
+  void AddOtherParts(bool has_neighbours);
 
   GgufFile whole_;  // the first part's metadata, and every part's tensors
   std::vector<std::string> paths_;

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <variant>
 
 #include "base/json.h"
 #include "formats/metadata.h"
@@ -24,11 +25,14 @@ struct Checkpoint {
   TensorSet tensors;  // tied embeddings have no "output.weight"
 };
 
+// A path, or a part of an open file that holds one GGUF file.
+using ModelSource = std::variant<std::string, FileRegion>;
+
 class ModelFiles {
  public:
   // Takes a GGUF file, the first part of a split one, or a Hugging Face folder. Checks a GGUF's header and that the
   // file is whole. Needs no supported architecture or weight type, and in a folder no weights.
-  static std::unique_ptr<ModelFiles> Open(const std::string& path);
+  static std::unique_ptr<ModelFiles> Open(const ModelSource& source);
   virtual ~ModelFiles() = default;
 
   // Null for a folder.

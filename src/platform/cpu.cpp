@@ -5,7 +5,14 @@
 #include <xmmintrin.h>
 #elif !defined(__aarch64__)
 #error "Lodger runs on x86-64 and on 64-bit Arm."
+#elif defined(__APPLE__)
+#include <sys/sysctl.h>
+#elif defined(__linux__)
+#include <sys/auxv.h>
 #endif
+
+#include <algorithm>
+#include <array>
 
 namespace lodger {
 namespace {
@@ -53,8 +60,34 @@ CpuFeatures DetectCpu() {
   features.avx_vnni = features.avx2 && extended.a >= 1 && HasAll(Leaf(7, 1).a, kAvxVnniBit);
   features.avx512_vnni = features.avx2 && HasAll(saved_state, kZmmState) && HasAll(extended.c, bit_AVX512VNNI) &&
                          HasAll(extended.b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
+#elif defined(__APPLE__)
+  const auto has = [](const char* name) {
+    int value = 0;
+    size_t size = sizeof value;
+    return sysctlbyname(name, &value, &size, nullptr, 0) == 0 && value != 0;
+  };
+  features.dot_product = has("hw.optional.arm.FEAT_DotProd");
+  features.i8mm = features.dot_product && has("hw.optional.arm.FEAT_I8MM");
+#elif defined(__linux__)
+  // The kernel reports only what all cores have. Older headers lack these two names.
+  constexpr uint64_t kHwcapDotProduct = 1 << 20;
+  constexpr uint64_t kHwcap2I8mm = 1 << 13;
+  features.dot_product = (getauxval(AT_HWCAP) & kHwcapDotProduct) != 0;
+  features.i8mm = features.dot_product && (getauxval(AT_HWCAP2) & kHwcap2I8mm) != 0;
 #endif
   return features;
+}
+
+std::string CpuName() {
+#ifdef __x86_64__
+  const std::array brand = {Leaf(0x80000002, 0), Leaf(0x80000003, 0), Leaf(0x80000004, 0)};
+  std::string name(reinterpret_cast<const char*>(brand.data()), sizeof brand);
+  name.resize(std::min(name.find('\0'), name.size()));
+  name.erase(name.find_last_not_of(' ') + 1);
+  return name.erase(0, name.find_first_not_of(' '));
+#else
+  return "";
+#endif
 }
 
 void RelaxCpu() {

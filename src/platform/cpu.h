@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 namespace lodger {
 
@@ -11,8 +12,13 @@ struct CpuFeatures {
   bool avx2 = false;  // with FMA and F16C
   bool avx_vnni = false;
   bool avx512_vnni = false;  // with F, BW, DQ and VL
+  bool dot_product = false;  // Arm's SDOT
+  bool i8mm = false;         // Arm's SMMLA, with SDOT
 };
 CpuFeatures DetectCpu();
+
+// The maker's name for the processor, where it tells one.
+std::string CpuName();
 
 // Tells the processor that this thread is waiting in a loop.
 void RelaxCpu();

@@ -38,17 +38,26 @@ std::string ReadFile(const std::string& path, uint64_t max_bytes);
 // For a file that need not be there: empty wherever ReadFile would fail.
 std::string ReadFileOrEmpty(const std::string& path, uint64_t max_bytes);
 
-// A whole regular file, mapped read-only. It holds no descriptor.
+// A part of a file that the host has open. It may begin at any byte.
+struct FileRegion {
+  int descriptor = -1;
+  uint64_t offset = 0;
+  uint64_t size = 0;  // 0 reaches to the end
+};
+
+// A regular file, or a part of one, mapped read-only. It holds no descriptor.
 class MappedFile {
  public:
   explicit MappedFile(std::string path);
+  explicit MappedFile(const FileRegion& region);
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
 
-  const std::string& path() const { return path_; }
-  const FileStatus& status() const { return status_; }  // as it was when mapped
-  std::span<const std::byte> bytes() const { return {data_, static_cast<size_t>(status_.size)}; }
+  const std::string& path() const { return path_; }     // for a region, only a name for messages
+  const FileStatus& status() const { return status_; }  // of the whole file, as it was when mapped
+  uint64_t offset() const { return offset_; }           // of bytes() in that file
+  std::span<const std::byte> bytes() const { return bytes_; }
 
   // Takes a part of bytes() out of the process's resident memory. It can still be read.
   void Evict(std::span<const std::byte> part) const noexcept;
@@ -58,7 +67,8 @@ class MappedFile {
  private:
   std::string path_;
   FileStatus status_;
-  std::byte* data_ = nullptr;
+  uint64_t offset_ = 0;
+  std::span<const std::byte> bytes_;
 };
 
 // A file that appears at its path whole, or not at all. Until Commit it has a temporary name beside that path, which

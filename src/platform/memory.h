@@ -2,12 +2,17 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <span>
 #include <utility>
 
 namespace lodger {
 
 size_t SystemPageSize();
+
+// What the process could take now without the system swapping or killing it. Empty if the system does not tell.
+std::optional<uint64_t> AvailableMemory();
 
 // Asks for large pages, which spare the TLB when memory is streamed. Touching one byte may then commit a whole one.
 void PreferLargePages(std::span<std::byte> memory) noexcept;
@@ -23,6 +28,9 @@ class SystemMemory {
     return *this;
   }
   ~SystemMemory();
+
+  // Gives the pages back but keeps the addresses. Each page then reads as zeros, or as it did before.
+  void Discard() const noexcept;
 
   std::span<std::byte> bytes() const { return bytes_; }
   template <class T = std::byte>

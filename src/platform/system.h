@@ -1,4 +1,4 @@
-// What the process may use of the machine, and what its environment says.
+// The process, its environment and its operating system.
 #pragma once
 
 #include <cstdint>
@@ -19,19 +19,10 @@ uint64_t RandomSeed();
 // Differs after each restart of the system. Empty if the system does not tell.
 std::string BootId();
 
-// The logical CPUs that this process may run on.
-int UsableCpuCount();
+// Tells a forked child from its parent.
+uint64_t ProcessId();
 
-// The CPU that this thread is on, or -1 if the system does not tell.
-int CurrentCpu();
-
-// Moves this thread to another of its CPUs, if it can. Its affinity stays as it was.
-void LeaveCurrentCpu();
-
-// One thread for each physical core that the process may run on, within its cgroup's CPU quota.
-int DefaultThreadCount();
-
-// The whole CPUs, rounded up, that the cgroups of this process allow. `root` goes before /proc and /sys.
-std::optional<int> CgroupCpuLimit(const std::string& root = "");
+// The operating system and its version, with nothing that names the machine or the user.
+std::string SystemName();
 
 }  // namespace lodger

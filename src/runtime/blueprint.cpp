@@ -5,6 +5,7 @@
 #include "base/option_reader.h"
 #include "models/families.h"
 #include "plan/planner.h"
+#include "platform/memory.h"
 
 namespace lodger {
 namespace {
@@ -37,6 +38,7 @@ LoadOptions LoadOptions::Parse(const Json& options) {
   result.context = reader.Integer("context", 1, kMaxContext);
   if (const auto name = reader.String("quant")) result.recipe = &RecipeNamed(*name);
   if (const auto name = reader.String("kv")) result.kv = KvTypeNamed(*name);
+  result.available_memory = reader.Integer("available_memory", 0, INT64_MAX);
   reader.RefuseOthers();
   if (const auto& folder = result.device.cache_dir) {
     if (folder->empty() || folder->find('\0') != std::string::npos) {
@@ -47,7 +49,8 @@ LoadOptions LoadOptions::Parse(const Json& options) {
 }
 
 Blueprint::Blueprint(const ModelFiles& files, const Backend& backend, const LoadOptions& options)
-    : checkpoint(files.ReadCheckpoint()) {
+    : checkpoint(files.ReadCheckpoint()),
+      available_memory(options.available_memory ? options.available_memory : AvailableMemory()) {
   if (options.recipe != nullptr) ApplyRecipe(*options.recipe, checkpoint.tensors);
   const Graph graph = BuildGraph(checkpoint.architecture, checkpoint.config, checkpoint.tensors);
   const int32_t context = ChooseContext(graph, options.context);

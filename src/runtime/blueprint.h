@@ -22,6 +22,7 @@ struct LoadOptions {
   std::optional<int32_t> context;
   const Recipe* recipe = nullptr;
   KvType kv = KvType::kF16;
+  std::optional<uint64_t> available_memory;
 
   static LoadOptions Parse(const Json& options);
 };
@@ -34,6 +35,7 @@ struct Blueprint {
   Checkpoint checkpoint;
   Plan plan;  // points into the checkpoint
   int32_t trained_context = 0;
+  std::optional<uint64_t> available_memory;  // before this model took any
   std::vector<std::string> warnings;
 };
 

@@ -88,6 +88,13 @@ void Engine::RunAlone(const Task& task) {
   waiting.completion.Wait();
 }
 
+void Engine::Trim() {
+  RunAlone([this](Executable& executable, PagePool& /*pool*/, const std::atomic<bool>& /*stop*/) {
+    cache_.Clear();
+    executable.Trim();
+  });
+}
+
 void Engine::Stop() noexcept {
   const std::lock_guard lock(mutex_);
   stopping_ = true;

@@ -55,6 +55,8 @@ class Engine {
   // Runs `task` on the engine's thread between two steps, and waits for it. It should end soon once `stop` is set.
   using Task = std::function<void(Executable&, PagePool&, const std::atomic<bool>& stop)>;
   void RunAlone(const Task& task);
+  // Forgets kept sequences, and has the back end give up what it can.
+  void Trim();
   // Ends all work with kCancelled, without waiting.
   void Stop() noexcept;
 

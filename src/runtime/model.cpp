@@ -4,7 +4,7 @@
 
 namespace lodger {
 
-Model::Model(const std::string& path, const Json& options) : parts_(std::make_unique<ModelParts>(path, options)) {}
+Model::Model(const ModelSource& source, const Json& options) : parts_(std::make_unique<ModelParts>(source, options)) {}
 
 Model::~Model() { Close(); }
 

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "base/json.h"
+#include "formats/model_files.h"
 #include "runtime/generation.h"
 
 namespace lodger {
@@ -18,7 +19,7 @@ class ModelParts;
 // Guards the lifetime of a model's parts: Close waits for the calls that are using them, and later calls fail.
 class Model {
  public:
-  Model(const std::string& path, const Json& options);
+  Model(const ModelSource& source, const Json& options);
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
   ~Model();

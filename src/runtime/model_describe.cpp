@@ -1,23 +1,11 @@
 // The calls of ModelParts that describe a model.
 
 #include "base/option_reader.h"
+#include "runtime/memory_verdict.h"
 #include "runtime/model_parts.h"
 #include "runtime/model_text.h"
 
 namespace lodger {
-namespace {
-
-Json DescribeMemory(const Plan& plan) {
-  const MemoryNeeds needs = MemoryNeedsOf(plan);
-  const uint64_t state_bytes = needs.state_bytes_per_token * plan.options.context;
-  return Json::Object{{"weight_bytes", needs.weight_bytes},
-                      {"work_bytes", needs.work_bytes},
-                      {"state_bytes_per_token", needs.state_bytes_per_token},
-                      {"state_bytes", state_bytes},
-                      {"total_bytes", needs.weight_bytes + needs.work_bytes + state_bytes}};
-}
-
-}  // namespace
 
 Json ModelParts::DescribeBackend(Json::Array& warnings) {
   Json description;
@@ -32,8 +20,7 @@ Json ModelParts::DescribeBackend(Json::Array& warnings) {
     }
   };
   merge(backend_->Describe());
-  const std::lock_guard lock(ready_mutex_);
-  if (ready_ != nullptr) merge(ready_->description);
+  if (const Loaded* loaded = ready()) merge(loaded->description);
   return description;
 }
 
@@ -44,7 +31,7 @@ void ModelParts::DescribeRunning(bool with_plan, Json& description, Json::Array&
   description.Set("vocabulary", design.plan.vocabulary());
   warnings.insert(warnings.end(), design.warnings.begin(), design.warnings.end());
   description.Set("backend", DescribeBackend(warnings));
-  description.Set("memory", DescribeMemory(design.plan));
+  description.Set("memory", DescribeMemory(design.plan, design.available_memory));
   if (with_plan) {
     Json::Array lines;
     for (const Step& step : design.plan.steps) lines.emplace_back(lodger::Describe(step));

@@ -5,8 +5,10 @@
 
 #include "base/checked.h"
 #include "formats/gguf_writer.h"
+#include "platform/cores.h"
 #include "platform/system.h"
 #include "runtime/bench.h"
+#include "runtime/memory_verdict.h"
 #include "runtime/model_text.h"
 
 namespace lodger {
@@ -44,10 +46,10 @@ uint32_t GgufFileTypeOf(const ModelFiles& files, const TensorSet& tensors) {
 
 }  // namespace
 
-ModelParts::ModelParts(const std::string& path, const Json& options)
+ModelParts::ModelParts(const ModelSource& source, const Json& options)
     : options_(LoadOptions::Parse(options)),
       backend_(OpenBackend(options_.device)),
-      files_(ModelFiles::Open(path)),
+      files_(ModelFiles::Open(source)),
       open_ms_(since_open_.elapsed_ms()) {}
 
 const Json& ModelParts::generation_config() {
@@ -71,6 +73,7 @@ ModelParts::Loaded& ModelParts::loaded() {
     const Stopwatch watch;
     progress_.Report(0);
     const Plan& plan = blueprint().plan;
+    if (options_.available_memory) RequireRoom(plan, *options_.available_memory);
     auto result = std::make_unique<Loaded>(plan, backend_->Compile(plan, progress_));
     result->load_ms = open_ms_ + watch.elapsed_ms();
     // Either Cancel finds the engine and stops it, or this report throws.
@@ -81,11 +84,13 @@ ModelParts::Loaded& ModelParts::loaded() {
   });
 }
 
+ModelParts::Loaded* ModelParts::ready() {
+  const std::lock_guard lock(ready_mutex_);
+  return ready_;
+}
+
 void ModelParts::Load() {
-  {
-    const std::lock_guard lock(ready_mutex_);
-    if (ready_ != nullptr) return;
-  }
+  if (ready() != nullptr) return;
   const Stopwatch watch;
   {
     // Once the weights are in the cache, the tokenizer takes longer than all the rest.
@@ -94,6 +99,10 @@ void ModelParts::Load() {
     MakeEarly([&] { chat_template(); });
   }
   loaded().load_ms = open_ms_ + watch.elapsed_ms();
+}
+
+void ModelParts::Trim() {
+  if (Loaded* loaded = ready()) loaded->engine.Trim();
 }
 
 void ModelParts::Cancel() noexcept {
@@ -105,9 +114,7 @@ void ModelParts::Cancel() noexcept {
 std::string ModelParts::Detokenize(std::span<const int32_t> ids, bool special) {
   int32_t id_count = tokenizer().size();
   // A model may have more logits than its tokenizer has tokens, and so generate such ids.
-  if (const std::lock_guard lock(ready_mutex_); ready_ != nullptr) {
-    id_count = std::max(id_count, blueprint().plan.vocabulary());
-  }
+  if (ready() != nullptr) id_count = std::max(id_count, blueprint().plan.vocabulary());
   return lodger::Detokenize(tokenizer(), ids, special, id_count);
 }
 
@@ -153,10 +160,10 @@ std::shared_ptr<Generation> ModelParts::Generate(const Json& body) {
   if (const Json backend = backend_->Describe(); const Json* device = backend.Find("device")) {
     setting.device = device->AsString("The device");
   }
-  Loaded& ready = loaded();
-  setting.load_ms = ready.load_ms;
+  Loaded& running = loaded();
+  setting.load_ms = running.load_ms;
   auto generation = std::make_shared<Generation>(std::move(prompt), request, std::move(setting));
-  ready.engine.Submit(generation);
+  running.engine.Submit(generation);
   return generation;
 }
 

@@ -37,13 +37,14 @@ class Lazy {
 // Any thread may make any call.
 class ModelParts {
  public:
-  ModelParts(const std::string& path, const Json& options);
+  ModelParts(const ModelSource& source, const Json& options);
 
   const Tokenizer& tokenizer();
   const ChatTemplate& chat_template();
   double progress() const { return progress_.fraction(); }
 
   void Load();
+  void Trim();
   Json Describe(const Json& options);
   std::string Detokenize(std::span<const int32_t> ids, bool special);
   std::shared_ptr<Generation> Generate(const Json& body);
@@ -68,6 +69,7 @@ class ModelParts {
   const Json& generation_config();
   const Blueprint& blueprint();
   Loaded& loaded();
+  Loaded* ready();  // null until the load has ended
   std::vector<int32_t> PromptOf(const Json& body, const Request& request);
   Json DescribeBackend(Json::Array& warnings);
   void DescribeRunning(bool with_plan, Json& description, Json::Array& warnings);

@@ -6,6 +6,7 @@ target_link_libraries(lodger_backend_cpu PUBLIC lodger_plan PRIVATE lodger_xxhas
 # too slow to test. The sanitizers are left to the portable set, which runs the same source.
 function(lodger_kernels target name)
   add_library(${target}_${name} OBJECT isa/${name}.cpp)
+  set_target_properties(${target}_${name} PROPERTIES UNITY_BUILD OFF)
   target_link_libraries(${target}_${name} PRIVATE lodger_plan)
   target_compile_options(${target}_${name} PRIVATE -O2 -g0 -fno-math-errno ${ARGN})
   if(NOT name STREQUAL portable)

@@ -50,10 +50,16 @@ class CpuExecutable final : public HostExecutable {
 
   bool Execute(std::span<const Run> runs, const ExecuteOptions& options) override {
     const FloatMode mode(subnormals_);
+    const CpuPreference preference(pool_.cpus());
     batch().Assign(runs);
     attention_.Begin(batch().rows());
     return WalkSteps(options,
                      [this](size_t i, const auto& step, BatchRows rows) { RunStep(step, rows, prepared_[i]); });
+  }
+
+  void Trim() noexcept override {
+    HostExecutable::Trim();
+    weights_.Evict();
   }
 
   Json Describe() const override { return weights_.Describe(); }

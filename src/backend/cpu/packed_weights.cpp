@@ -46,7 +46,8 @@ std::string IdentityOf(const Matrices& matrices) {
     if (!tensor->file || !settled(tensor->file->status().changed_ns)) return "";
     const FileStatus& file = tensor->file->status();
     hasher.Add(Concat(file.device, " ", file.serial, " ", file.size, " ", file.modified_ns, " ", file.changed_ns, " ",
-                      tensor->stored.data() - tensor->file->bytes().data(), " ", ShapeOf(*tensor)));
+                      tensor->file->offset() + (tensor->stored.data() - tensor->file->bytes().data()), " ",
+                      ShapeOf(*tensor)));
   }
   // Disk images can give different files the same numbers and times.
   for (const Tensor* tensor : {matrices.front(), matrices[matrices.size() / 2], matrices.back()}) {

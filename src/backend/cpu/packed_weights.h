@@ -23,6 +23,11 @@ class PackedWeights {
 
   const PackedMatrix& operator[](const Tensor* tensor) const { return matrices_.at(tensor); }
 
+  // Weights that are mapped from the cache leave resident memory until they are next read.
+  void Evict() const noexcept {
+    if (file_) file_->Evict(file_->bytes());
+  }
+
   // {"weight_cache": "hit" | "written" | "off" | "unusable"}, with its path, or a warning.
   const Json& Describe() const { return description_; }
 

@@ -5,7 +5,6 @@
 #include <system_error>
 
 #include "base/error.h"
-#include "platform/system.h"
 
 namespace lodger::cpu {
 namespace {
@@ -20,8 +19,6 @@ constexpr microseconds kCallerPatience{200};
 // this often, which is before the system would take it, and also while it waits.
 constexpr microseconds kWorkerTurn{1500};
 constexpr microseconds kYieldAfter{20};
-
-int CpuAllowance() { return std::min(UsableCpuCount(), CgroupCpuLimit().value_or(INT32_MAX)); }
 
 template <class Done>
 bool Spin(microseconds patience, microseconds yield_after, Done done) {
@@ -41,8 +38,9 @@ bool Spin(microseconds patience, microseconds yield_after, Done done) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads, Subnormals subnormals)
+ThreadPool::ThreadPool(int threads, Subnormals subnormals, std::vector<int> fast_cpus)
     : shares_(threads), wanted_awake_(std::min(threads, std::max(2, CpuAllowance())) - 1) {
+  if (static_cast<size_t>(threads) <= fast_cpus.size()) cpus_ = std::move(fast_cpus);
   workers_.reserve(threads - 1);
   try {
     for (int thread = 1; thread < threads; ++thread)
@@ -127,6 +125,8 @@ void ThreadPool::Serve(int thread, Subnormals subnormals) {
       if (stopping_) return;
       --invitations_;
     }
+    // Anew at each waking, since Android resets affinity when it moves an app between foreground and background.
+    const CpuPreference preference(cpus_);
     uint64_t job = 0;
     Clock::time_point turn_ends = Clock::now() + kWorkerTurn;
     do {

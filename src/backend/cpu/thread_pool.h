@@ -6,9 +6,11 @@
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
+#include <span>
 #include <thread>
 #include <vector>
 
+#include "platform/cores.h"
 #include "platform/cpu.h"
 
 namespace lodger::cpu {
@@ -17,13 +19,15 @@ namespace lodger::cpu {
 // tasks are, not when every thread has looked in, so a thread that has no core delays nobody unless it holds a task.
 class ThreadPool {
  public:
-  // The workers compute in this mode; the caller sets its own.
-  ThreadPool(int threads, Subnormals subnormals);
+  // The workers compute in this mode, and keep to `fast_cpus` if there are enough of those. The caller sets its own
+  // mode, and may keep to cpus().
+  ThreadPool(int threads, Subnormals subnormals, std::vector<int> fast_cpus = FastCpus());
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool() { Stop(); }
 
   int size() const { return static_cast<int>(shares_.size()); }
+  std::span<const int> cpus() const { return cpus_; }  // empty if any will do
 
   // Where a thread starts, out of `count` tasks.
   int FirstTask(int thread, int count) const {
@@ -58,6 +62,7 @@ class ThreadPool {
   void Stop();
 
   std::vector<TaskShare> shares_;
+  std::vector<int> cpus_;
   std::vector<std::thread> workers_;
   int wanted_awake_;  // more workers than other CPUs would only take turns
 

@@ -57,11 +57,38 @@ FileStatus Convert(const struct stat& raw) {
   return status;
 }
 
-bool Advise(std::byte* mapping, std::span<const std::byte> part, int advice) {
-  if (part.empty()) return true;
-  const size_t offset = part.data() - mapping;
-  const size_t start = offset - offset % SystemPageSize();
-  return madvise(mapping + start, offset + part.size() - start, advice) == 0;
+// Widens a part of a mapping to begin at a page.
+std::span<std::byte> FromPageStart(std::span<const std::byte> part) {
+  const size_t lead = reinterpret_cast<uintptr_t>(part.data()) % SystemPageSize();
+  return {const_cast<std::byte*>(part.data()) - lead, lead + part.size()};
+}
+
+bool Advise(std::span<const std::byte> part, int advice) {
+  const std::span<std::byte> pages = FromPageStart(part);
+  return part.empty() || madvise(pages.data(), pages.size(), advice) == 0;
+}
+
+std::span<const std::byte> Map(const FileRegion& region, const std::string& path) {
+  if (region.size == 0) return {};
+  const size_t lead = region.offset % SystemPageSize();
+  const void* pages = mmap(nullptr, lead + region.size, PROT_READ, MAP_SHARED, region.descriptor,
+                           static_cast<off_t>(region.offset - lead));
+  if (pages == MAP_FAILED) FailOn("map", path);
+  return {static_cast<const std::byte*>(pages) + lead, static_cast<size_t>(region.size)};
+}
+
+FileStatus StatusOfReadable(int descriptor) {
+  const int flags = fcntl(descriptor, F_GETFL);
+  struct stat raw{};
+  const auto refuse = [&](std::string_view why) {
+    Fail(ErrorCode::kInvalidArgument, "Descriptor ", descriptor, " ", why);
+  };
+  if (flags < 0 || fstat(descriptor, &raw) != 0) refuse("is not open. Keep it open until the model has been opened.");
+  if (S_ISDIR(raw.st_mode)) refuse("is a folder. Give a GGUF file, or open the folder by its path.");
+  if (!S_ISREG(raw.st_mode))
+    refuse("is a pipe, a socket or a device, which cannot be mapped. Copy the model to a file.");
+  if ((flags & O_ACCMODE) == O_WRONLY) refuse("is open only for writing. Open the file for reading.");
+  return Convert(raw);
 }
 
 // A regular file, open for reading. O_NONBLOCK keeps a named pipe from hanging the call.
@@ -165,24 +192,33 @@ std::string ReadFileOrEmpty(const std::string& path, uint64_t max_bytes) {
 MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
   const Reader file(path_);
   status_ = file.status();
-  if (status_.size == 0) return;
-  void* data = mmap(nullptr, status_.size, PROT_READ, MAP_SHARED, file.descriptor(), 0);
-  if (data == MAP_FAILED) FailOn("map", path_);
-  data_ = static_cast<std::byte*>(data);
+  bytes_ = Map({file.descriptor(), 0, status_.size}, path_);
+}
+
+MappedFile::MappedFile(const FileRegion& region)
+    : path_(Concat("<descriptor ", region.descriptor, ">")),
+      status_(StatusOfReadable(region.descriptor)),
+      offset_(region.offset) {
+  if (offset_ > status_.size || region.size > status_.size - offset_) {
+    Fail(ErrorCode::kInvalidArgument, "The file of descriptor ", region.descriptor, " has ", Grouped(status_.size),
+         " bytes, too few for the offset ", Grouped(offset_), " and the size ", Grouped(region.size), ".");
+  }
+  bytes_ = Map({region.descriptor, offset_, region.size != 0 ? region.size : status_.size - offset_}, path_);
 }
 
 MappedFile::~MappedFile() {
-  if (data_ != nullptr) munmap(data_, status_.size);
+  const std::span<std::byte> pages = FromPageStart(bytes_);
+  if (!bytes_.empty()) munmap(pages.data(), pages.size());
 }
 
-void MappedFile::Evict(std::span<const std::byte> part) const noexcept { Advise(data_, part, MADV_DONTNEED); }
+void MappedFile::Evict(std::span<const std::byte> part) const noexcept { Advise(part, MADV_DONTNEED); }
 
 void MappedFile::Populate(std::span<const std::byte> part) const noexcept {
-  PreferLargePages({data_, static_cast<size_t>(status_.size)});
+  PreferLargePages(FromPageStart(bytes_));
 #ifdef MADV_POPULATE_READ
-  if (Advise(data_, part, MADV_POPULATE_READ)) return;
+  if (Advise(part, MADV_POPULATE_READ)) return;
 #endif
-  Advise(data_, part, MADV_WILLNEED);
+  Advise(part, MADV_WILLNEED);
 }
 
 AtomicFile::AtomicFile(std::string path)

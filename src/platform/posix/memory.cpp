@@ -4,10 +4,13 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "platform/posix/kernel_files.h"
 
 namespace lodger {
 
 size_t SystemPageSize() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
+
+std::optional<uint64_t> AvailableMemory() { return KernelFiles().AvailableMemory(); }
 
 void PreferLargePages([[maybe_unused]] std::span<std::byte> memory) noexcept {
 #ifdef MADV_HUGEPAGE
@@ -27,6 +30,10 @@ SystemMemory::SystemMemory(size_t size) {
 
 SystemMemory::~SystemMemory() {
   if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());
+}
+
+void SystemMemory::Discard() const noexcept {
+  if (!bytes_.empty()) madvise(bytes_.data(), bytes_.size(), MADV_DONTNEED);
 }
 
 }  // namespace lodger

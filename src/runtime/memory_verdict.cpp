@@ -1,0 +1,56 @@
+#include "runtime/memory_verdict.h"
+
+#include <algorithm>
+
+#include "base/checked.h"
+
+namespace lodger {
+namespace {
+
+struct Verdict {
+  std::string_view name;
+  std::string advice;
+};
+
+constexpr std::string_view kTooLarge = "too_large";
+
+std::string Megabytes(uint64_t bytes) { return Concat(Grouped(DivideUp<uint64_t>(bytes, 1'000'000)), " MB"); }
+
+Verdict Judge(const MemoryNeeds& needs, uint64_t context, std::optional<uint64_t> available) {
+  if (!available) return {"unknown", "The system does not tell how much memory is available."};
+  const auto with = [&](uint64_t tokens) {
+    return needs.weight_bytes + needs.work_bytes + tokens * needs.state_bytes_per_token;
+  };
+  const std::string there_is = Concat(", and ", Grouped(*available / 1'000'000), " MB is available.");
+  const std::string in_full = Concat("With a full context the model needs ", Megabytes(with(context)), there_is);
+  if (with(context) <= *available) return {"fits", in_full};
+  if (const uint64_t least = with(std::min<uint64_t>(context, kPageTokens)); least > *available) {
+    return {kTooLarge, Concat("The model needs at least ", Megabytes(least), there_is,
+                              " Close other programs, or use a smaller model or quantisation.")};
+  }
+  const uint64_t pages = (*available - with(0)) / (needs.state_bytes_per_token * kPageTokens);
+  return {"tight", Concat(in_full, " A context of ", Grouped(pages * kPageTokens), " tokens fits.")};
+}
+
+}  // namespace
+
+Json DescribeMemory(const Plan& plan, std::optional<uint64_t> available_bytes) {
+  const MemoryNeeds needs = MemoryNeedsOf(plan);
+  const uint64_t state_bytes = needs.state_bytes_per_token * plan.options.context;
+  const Verdict verdict = Judge(needs, plan.options.context, available_bytes);
+  return Json::Object{{"weight_bytes", needs.weight_bytes},
+                      {"work_bytes", needs.work_bytes},
+                      {"state_bytes_per_token", needs.state_bytes_per_token},
+                      {"state_bytes", state_bytes},
+                      {"total_bytes", needs.weight_bytes + needs.work_bytes + state_bytes},
+                      {"available_bytes", available_bytes ? Json(*available_bytes) : Json()},
+                      {"verdict", verdict.name},
+                      {"advice", verdict.advice}};
+}
+
+void RequireRoom(const Plan& plan, uint64_t available_bytes) {
+  const Verdict verdict = Judge(MemoryNeedsOf(plan), plan.options.context, available_bytes);
+  if (verdict.name == kTooLarge) Fail(ErrorCode::kOutOfMemory, verdict.advice);
+}
+
+}  // namespace lodger

@@ -1,0 +1,18 @@
+// Whether a model fits in the memory that there is.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "base/json.h"
+#include "plan/plan.h"
+
+namespace lodger {
+
+// The "memory" of a model's description: what it needs, and the verdict.
+Json DescribeMemory(const Plan& plan, std::optional<uint64_t> available_bytes);
+
+// Throws kOutOfMemory if the verdict is "too_large".
+void RequireRoom(const Plan& plan, uint64_t available_bytes);
+
+}  // namespace lodger
