@@ -53,6 +53,34 @@ TEST(ThreadPool, LosesNoTaskWhenWorkersGiveWayInTheMiddleOfAJob) {
   EXPECT_EQ(runs, std::vector<int>(60, 1));
 }
 
+TEST(ThreadPool, ASlowThreadKeepsOnlyTheTaskThatItHolds) {
+  constexpr int kTasks = 40;
+  ThreadPool pool(2, Subnormals::kKeep);
+  std::atomic<int> by_worker = 0;
+  std::atomic<int> by_caller = 0;
+  pool.Run(kTasks, [&](int, int thread) {
+    ++(thread == 0 ? by_caller : by_worker);
+    for (int ms = 0; ms < 10'000 && (thread == 0 ? by_worker == 0 : by_caller < kTasks - 1); ++ms) {
+      std::this_thread::sleep_for(1ms);
+    }
+  });
+  EXPECT_EQ(by_worker, 1);
+}
+
+TEST(ThreadPool, WorkersKeepToTheFastCpusIfThereAreEnough) {
+  const int cpu = CurrentCpu();
+  EXPECT_TRUE(ThreadPool(3, Subnormals::kKeep, {cpu, cpu}).cpus().empty());
+  ThreadPool pool(2, Subnormals::kKeep, {cpu, cpu});
+  std::atomic<int> allowed = 0;
+  pool.Run(2, [&](int, int thread) {
+    if (thread == 0) return allowed.wait(0);
+    EXPECT_EQ(CurrentCpu(), cpu);
+    allowed = CpuAllowance();
+    allowed.notify_all();
+  });
+  EXPECT_EQ(allowed, 1);
+}
+
 TEST(ThreadPool, UsesNoCpuWhenIdle) {
   ThreadPool pool(4, Subnormals::kKeep);
   pool.Run(100, [](int, int) { std::this_thread::sleep_for(100us); });

@@ -1,38 +1,13 @@
-#include "platform/system.h"
-
 #include <sched.h>
 
 #include <thread>
 
+#include "platform/cores.h"
 #include "platform/memory.h"
 #include "support/testing.h"
 
 namespace lodger {
 namespace {
-
-using testing::ScratchFolder;
-
-TEST(Cgroups, Version2TakesTheTightestAncestorAndRoundsUp) {
-  const ScratchFolder root;
-  EXPECT_EQ(CgroupCpuLimit(root.path()), std::nullopt);
-  root.Write("proc/self/cgroup", "0::/a/b\n");
-  root.Write("sys/fs/cgroup/a/b/cpu.max", "max 100000\n");
-  EXPECT_EQ(CgroupCpuLimit(root.path()), std::nullopt);
-  root.Write("sys/fs/cgroup/a/cpu.max", "250000 100000\n");
-  EXPECT_EQ(CgroupCpuLimit(root.path()), 3);
-  root.Write("sys/fs/cgroup/cpu.max", "10000 100000\n");
-  EXPECT_EQ(CgroupCpuLimit(root.path()), 1);
-}
-
-TEST(Cgroups, Version1IsReadInAContainerThatSeesOnlyItsOwnGroup) {
-  const ScratchFolder root;
-  root.Write("proc/self/cgroup", "5:cpuset:/docker/1\n4:cpu,cpuacct:/docker/1\nnonsense");
-  root.Write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
-  root.Write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
-  EXPECT_EQ(CgroupCpuLimit(root.path()), std::nullopt);
-  root.Write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "200000\n");
-  EXPECT_EQ(CgroupCpuLimit(root.path()), 2);
-}
 
 TEST(DefaultThreadCount, RespectsAffinity) {
   std::thread([] {
@@ -52,6 +27,22 @@ TEST(LeaveCurrentCpu, KeepsTheThreadsAffinity) {
     LeaveCurrentCpu();
     ASSERT_EQ(sched_getaffinity(0, sizeof after, &after), 0);
     EXPECT_TRUE(CPU_EQUAL(&before, &after));
+  }).join();
+}
+
+TEST(CpuPreference, HoldsForItsScopeAndNeverWidensTheAffinity) {
+  std::thread([] {
+    const int all = CpuAllowance();
+    const std::vector<int> one = {CurrentCpu()};
+    {
+      const CpuPreference preference(one);
+      EXPECT_EQ(CpuAllowance(), 1);
+      const CpuPreference wider(std::vector{0, 1, 2, 3, one[0]});
+      EXPECT_EQ(CpuAllowance(), 1);
+    }
+    EXPECT_EQ(CpuAllowance(), all);
+    const CpuPreference impossible(std::vector{1000});
+    EXPECT_EQ(CpuAllowance(), all);
   }).join();
 }
 
