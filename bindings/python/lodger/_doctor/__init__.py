@@ -1,0 +1,1 @@
+"""Why the native library does not load. Nothing here needs it to."""

@@ -1,0 +1,71 @@
+"""One reply in the library, and the pieces of it that have been read."""
+
+import ctypes
+import json
+import threading
+from typing import Any
+
+from lodger._errors import LodgerError
+from lodger._library import Buffer, Handle
+from lodger._results import Piece, Reply
+
+_SUMMARY_KEYS = ("finish_reason", "context_full", "prompt_tokens", "cached_tokens", "device", "seed", "timings")
+
+
+class Generation:
+    """Any thread may cancel it, before or after it starts."""
+
+    def __init__(self, model: Handle, request: bytes) -> None:
+        self.handle = Handle(model.library, "stream")
+        self.request_size = len(request)
+        self.pieces: list[Piece] = []
+        self.reply: Reply | None = None
+        self.error: Exception | None = None
+        self.cancelled = False
+        self._unstarted = [(model, request)]
+        self._reading = threading.Lock()
+        self._event = Buffer(model.library)
+        self._finished = ctypes.byref(ctypes.c_int32())
+
+    @property
+    def ended(self) -> bool:
+        return self.reply is not None or self.error is not None
+
+    def start(self) -> None:
+        model, request = self._unstarted.pop()
+        model.call("lodger_generate", request, len(request), self.handle.out)
+        if self.cancelled:
+            self.cancel()
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        self.handle.end("lodger_stream_cancel")
+
+    def poll(self, timeout_ms: int) -> None:
+        """Waits for the next piece, or for the error that takes its place."""
+        self.handle.require_own_process()
+        with self._reading:
+            if self.ended:
+                return
+            try:
+                # Ctrl-C strikes as the call returns. The event then waits here for the next poll.
+                if not self._event:
+                    self.handle.call("lodger_stream_next", timeout_ms, self._event.out, self._finished)
+                if self._event:
+                    self._add(json.loads(self._event.copy()))
+            except LodgerError as error:
+                self.error = error
+            if self.ended:
+                self.handle.release()
+
+    def _add(self, event: dict[str, Any]) -> None:
+        piece = Piece(event["text"], event["tokens"], event.get("logprobs"), event.get("finish_reason"))
+        self.pieces.append(piece)
+        if piece.finish_reason:
+            self.reply = Reply(
+                "".join(each.text for each in self.pieces),
+                [token for each in self.pieces for token in each.tokens],
+                None if piece.logprobs is None else [entry for each in self.pieces for entry in each.logprobs or ()],
+                *(event[key] for key in _SUMMARY_KEYS),
+            )
+        self._event.clear()

@@ -1,0 +1,160 @@
+"""Downloading with huggingface_hub."""
+
+import glob
+import os
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from lodger._errors import DownloadError, FileError, LodgerError, NotFoundError, UnsupportedError
+from lodger._hub.cache import CachedModel, LocalModel, model_at
+from lodger._hub.repository import Name, is_safe_path, select
+from lodger._results import Progress, ProgressCallback
+
+# Called before any weights are downloaded, with whether they are GGUF and, for safetensors, the path of config.json.
+Approval = Callable[[bool, str | None], None]
+
+
+class _CallbackError(BaseException):
+    """Carries the caller's own exception past the handlers of huggingface_hub, and ours."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+def fetch(name: Name, weights: bool, approve: Approval, progress: ProgressCallback | None) -> LocalModel:
+    try:
+        from huggingface_hub import constants
+    except ImportError as error:
+        raise UnsupportedError(
+            f"{name} is not a path, and a hub name needs huggingface_hub, which cannot be imported ({error}). "
+            "Run `pip install huggingface_hub`."
+        ) from error
+    cached = CachedModel(constants.HF_HUB_CACHE, name, weights)
+    if model := cached.current():
+        return model
+    try:
+        if constants.HF_HUB_OFFLINE:
+            raise DownloadError(
+                f"{name} is not in the cache at {constants.HF_HUB_CACHE}, and HF_HUB_OFFLINE forbids a download."
+            )
+        return _pull(name, weights, approve, progress)
+    except _CallbackError as carrier:
+        raise carrier.error from None
+    except DownloadError:
+        if not (model := cached.any()):
+            raise
+        warnings.warn(f"The hub cannot be asked about {name}, so this is used as it is: {model.path}", stacklevel=4)
+        return model
+
+
+def _pull(name: Name, weights: bool, approve: Approval, progress: ProgressCallback | None) -> LocalModel:
+    with _hub_errors(name):
+        import huggingface_hub as hub
+
+        commit = hub.model_info(name.repository, timeout=hub.constants.HF_HUB_DOWNLOAD_TIMEOUT).sha
+        entries = hub.list_repo_tree(name.repository, recursive=True, revision=commit)
+        sizes = {entry.path: entry.size for entry in entries if hasattr(entry, "size") and is_safe_path(entry.path)}
+
+    def cached_size(path: str) -> int | None:
+        found = hub.try_to_load_from_cache(name.repository, path, revision=commit)
+        return os.path.getsize(found) if isinstance(found, str) else None
+
+    def download(path: str, **options: Any) -> str:
+        with _hub_errors(name):
+            damaged = cached_size(path) not in (None, sizes[path])
+            return str(hub.hf_hub_download(name.repository, path, revision=commit, force_download=damaged, **options))
+
+    quiet = {"tqdm_class": _bar_class(lambda _: None)}
+    selection = select(sizes, False, name, weights, lambda path: Path(download(path, **quiet)).read_bytes())
+    approve(bool(selection.gguf), download("config.json", **quiet) if weights and not selection.gguf else None)
+
+    needed = [path for path in selection.files if cached_size(path) != sizes[path]]
+    meter = _Meter(progress, sum(sizes[path] for path in needed)) if progress else None
+    for path in needed:
+        # Without a callback, huggingface_hub draws its own bars on a terminal.
+        download(path, **({"tqdm_class": meter.bar_class(sizes[path])} if meter else {}))
+        if meter:
+            meter.finish_file(sizes[path])
+
+    with _hub_errors(name):
+        # This records the commit and its listing, so that the next start needs no request. Leaving the files to it
+        # would put them on threads that Ctrl-C has to wait for.
+        patterns = [glob.escape(path) for path in selection.files]
+        return model_at(Path(hub.snapshot_download(name.repository, allow_patterns=patterns, **quiet)), selection)
+
+
+class _Meter:
+    """Adds the files of a download up to one figure that never falls."""
+
+    def __init__(self, progress: ProgressCallback, total: int) -> None:
+        self._progress = progress
+        self._total = total
+        self._finished = 0
+        self._reported = -1
+        self._error: Exception | None = None
+        self._report(0)
+
+    def bar_class(self, size: int) -> type:
+        return _bar_class(lambda count: self._report(self._finished + min(count, size)))
+
+    def finish_file(self, size: int) -> None:
+        self._finished += size
+        self._report(self._finished)
+
+    def _report(self, done: int) -> None:
+        if self._error is None and self._total and done > self._reported:
+            self._reported = done
+            try:
+                self._progress(Progress("download", done / self._total, done, self._total))
+            except Exception as error:
+                self._error = error  # kept, since a thread of the downloader may swallow it
+        if self._error is not None:
+            raise _CallbackError(self._error)
+
+
+def _bar_class(report: Callable[[int], None]) -> type:
+    """A progress bar for huggingface_hub that draws nothing."""
+    from huggingface_hub.utils import tqdm
+
+    class Bar(tqdm):  # type: ignore[misc]
+        def __init__(self, *arguments: object, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"disable": True})
+            self._count = int(options.get("initial") or 0)
+
+        def update(self, n: float | None = 1) -> None:
+            self._count += int(n or 0)
+            report(self._count)
+
+    return Bar
+
+
+@contextmanager
+def _hub_errors(name: Name) -> Iterator[None]:
+    try:
+        yield
+    except (LodgerError, MemoryError):
+        raise
+    except Exception as error:  # the hub's client and its HTTP library share no base class
+        raise _translated(name, error) from error
+
+
+def _translated(name: Name, error: Exception) -> LodgerError:
+    from huggingface_hub import errors
+
+    if isinstance(error, errors.GatedRepoError):
+        return DownloadError(f"{name.repository} is gated. Accept its terms on its page, and set HF_TOKEN.")
+    if isinstance(error, errors.RepositoryNotFoundError):
+        return NotFoundError(
+            f"The hub has no repository {name.repository}, or it is private. Check the spelling, or set HF_TOKEN."
+        )
+    if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError | TimeoutError):
+        return FileError(
+            f"{name} cannot be written to the cache: {error}. Make room, or set HF_HOME to another folder."
+        )
+    # A URL may hold a password or a signature.
+    cause = re.sub(r"(?<=://)[^/\s]*@|\?[^\s'\"]+", "", str(error))
+    return DownloadError(f"{name} could not be downloaded. Check the connection and try again. The cause: {cause}")

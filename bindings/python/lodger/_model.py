@@ -1,0 +1,230 @@
+"""The model."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
+
+from lodger._abi import TOKENS_ADD_BOS, TOKENS_SPECIAL
+from lodger._conversation import Conversation
+from lodger._encoding import decode_path, encode_json, encode_request, encode_text, encode_tokens
+from lodger._errors import ClosedError, InvalidTypeError, InvalidValueError
+from lodger._generation import Generation
+from lodger._library import Buffer, Handle
+from lodger._options import (
+    ChatOptions,
+    LoadOptions,
+    Message,
+    Path,
+    Prompt,
+    SamplingOptions,
+    TemplateOptions,
+    check_keywords,
+    check_type,
+)
+from lodger._results import Progress, ProgressCallback, Reply
+from lodger._source import Source
+from lodger._streams import AsyncStream, Stream
+from lodger._waiting import wait_for, wait_if_long
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Model:
+    """A GGUF file, a Hugging Face folder or a hub name `owner/repo[:QUANT]`, loaded. Threads may share it.
+
+    `progress` is called while the model downloads and loads, and stops that by raising. With `weights=False` none are
+    loaded, and the model can only tokenise, render prompts, describe itself and be saved.
+    """
+
+    def __init__(
+        self,
+        model: Path,
+        *,
+        progress: ProgressCallback | None = None,
+        weights: bool = True,
+        **options: Unpack[LoadOptions],
+    ) -> None:
+        check_type("weights", weights, bool)
+        check_type("progress", progress, Callable | None)
+        self._source = Source(model, check_keywords(options, LoadOptions))
+        self._weights = weights
+        self._closed = False
+        self._handle = self._source.open(weights, progress)
+        if not weights:
+            return
+        try:
+            self._run_watched(self._handle, "load", progress)
+            for warning in self.describe()["warnings"]:
+                warnings.warn(warning, stacklevel=2)
+        except BaseException:
+            self.close()
+            raise
+
+    def __repr__(self) -> str:
+        return f"<lodger.Model {self._source.name!r}{', closed' if self._closed else ''}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise InvalidTypeError("A Model cannot be copied or pickled. Pass its name, and open it in each process.")
+
+    def __enter__(self) -> Model:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def closed(self) -> bool:
+        return self._closed
+
+    def close(self) -> None:
+        """Stops all of the model's work and frees its memory, threads and files. Any thread may call it, and twice."""
+        self._closed = True
+        self._handle.end("lodger_model_close")
+
+    def chat(
+        self, prompt: Prompt, *, system: str | None = None, raw: bool = False, **options: Unpack[ChatOptions]
+    ) -> Reply:
+        """Answers a user's message or a list of messages."""
+        with self.stream(prompt, system=system, raw=raw, **options) as stream:
+            return stream.reply()
+
+    def stream(
+        self, prompt: Prompt, *, system: str | None = None, raw: bool = False, **options: Unpack[ChatOptions]
+    ) -> Stream:
+        """`chat` piece by piece or, with `raw=True`, `complete`."""
+        return Stream(self._prepare(encode_request(prompt, system, raw, options, ChatOptions)))
+
+    def astream(
+        self, prompt: Prompt, *, system: str | None = None, raw: bool = False, **options: Unpack[ChatOptions]
+    ) -> AsyncStream:
+        """`stream` for asyncio."""
+        return AsyncStream(self._prepare(encode_request(prompt, system, raw, options, ChatOptions)))
+
+    def complete(self, prompt: str | Iterable[int], **options: Unpack[SamplingOptions]) -> Reply:
+        """Continues text or token ids, with no chat template. Control tokens spelt in the text are read as such."""
+        with Stream(self._prepare(encode_request(prompt, None, True, options, SamplingOptions))) as stream:
+            return stream.reply()
+
+    def conversation(
+        self, messages: Sequence[Message] = (), *, system: str | None = None, **options: Unpack[ChatOptions]
+    ) -> Conversation:
+        """Starts a chat that keeps its history. The options are the defaults of each turn."""
+        self._require_weights()
+        return Conversation(self._prepare, messages, system, options)
+
+    def template(
+        self, prompt: str | Sequence[Message], *, system: str | None = None, **options: Unpack[TemplateOptions]
+    ) -> str:
+        """The prompt that the chat template makes of a user's message or a list of messages."""
+        request = encode_request(prompt, system, False, options, TemplateOptions)
+        return self._fetch(len(request), "lodger_render_prompt", request, len(request)).copy().decode()
+
+    def tokenize(self, text: str | bytes, *, special: bool = False, add_bos: bool = False) -> list[int]:
+        """`special` reads the spellings of control tokens. `add_bos` begins with BOS, if the model wants one."""
+        check_type("text", text, str | bytes)
+        check_type("special", special, bool)
+        check_type("add_bos", add_bos, bool)
+        data = encode_text("text", text) if isinstance(text, str) else text
+        flags = TOKENS_SPECIAL * special + TOKENS_ADD_BOS * add_bos
+        ids = self._fetch(len(data), "lodger_tokenize", data, len(data), flags)
+        return memoryview(ids.copy()).cast("i").tolist()
+
+    def detokenize(self, tokens: Iterable[int], *, special: bool = False) -> str:
+        """`special` spells control tokens out. Bytes that are not whole characters become U+FFFD."""
+        return self.detokenize_bytes(tokens, special=special).decode(errors="replace")
+
+    def detokenize_bytes(self, tokens: Iterable[int], *, special: bool = False) -> bytes:
+        check_type("special", special, bool)
+        ids = _token_array(tokens)
+        return self._fetch(len(ids), "lodger_detokenize", ids, len(ids), TOKENS_SPECIAL * special).copy()
+
+    def logits(self, tokens: Iterable[int], *, first: int = 0) -> memoryview[float]:
+        """The float32 logits after each of `tokens[first:]`, with the shape (rows, vocabulary).
+
+        `numpy.asarray` takes the result without a copy, and it outlives the model.
+        """
+        ids = _token_array(tokens)
+        check_type("first", first, int)
+        if not -len(ids) <= first < len(ids):
+            raise InvalidValueError(f"There are {len(ids):,} tokens, so none has the index {first} to give logits for.")
+        self._require_weights()
+        start = int(first) % len(ids)
+        data = wait_for(lambda: self._handle.fetch("lodger_logits", ids, len(ids), start)).view()
+        rows = len(ids) - start
+        return data.cast("f", (rows, len(data) // 4 // rows))
+
+    def describe(self, *, brief: bool = True, plan: bool = False) -> dict[str, Any]:
+        """The keys of `lodger inspect --json`. `brief=False` adds metadata and tensors, and `plan` the steps."""
+        check_type("brief", brief, bool)
+        check_type("plan", plan, bool)
+        options = encode_json({"brief": brief, "plan": plan})
+        return dict(json.loads(self._handle.fetch("lodger_model_describe", options, len(options)).copy()))
+
+    def save(self, path: Path, *, progress: ProgressCallback | None = None) -> None:
+        """Writes a GGUF file, quantised as `quant` says. The file appears whole or not at all."""
+        target = os.fsencode(decode_path("path", path))
+        check_type("progress", progress, Callable | None)
+        self._require_open()
+        # Only closing a model stops its save, so a second one does the work and this one outlives an interrupt.
+        writer = self._source.open(True, progress)
+        try:
+            self._run_watched(writer, "save", progress, target, len(target))
+        finally:
+            writer.end("lodger_model_close")
+
+    def trim(self) -> None:
+        """Gives back the memory that can be taken again when it is needed. Results do not change."""
+        wait_for(lambda: self._handle.call("lodger_model_trim"))
+
+    def _require_open(self) -> None:
+        self._handle.require_own_process()
+        if self._closed:
+            raise ClosedError("The model has been closed. Open it again to use it.")
+
+    def _require_weights(self) -> None:
+        self._require_open()
+        if not self._weights:
+            raise InvalidValueError("The model was opened with weights=False, so it cannot run. Leave that out.")
+
+    def _prepare(self, request: bytes) -> Generation:
+        self._require_weights()
+        return Generation(self._handle, request)
+
+    def _fetch(self, size: int, name: str, *arguments: object) -> Buffer:
+        return wait_if_long(size, lambda: self._handle.fetch(name, *arguments))
+
+    def _run_watched(
+        self, model: Handle, stage: Literal["load", "save"], progress: ProgressCallback | None, *arguments: object
+    ) -> None:
+        """Reports on the caller's thread. An interrupt, an error in `progress` or `close` ends `model`."""
+        reported = -1.0
+
+        def report(fraction: float) -> None:
+            nonlocal reported
+            if progress and fraction > reported:
+                reported = fraction
+                progress(Progress(stage, fraction))
+
+        def meanwhile() -> None:
+            self._require_open()
+            fraction = ctypes.c_double()
+            model.call("lodger_model_progress", ctypes.byref(fraction))
+            if fraction.value < 1:
+                report(fraction.value)
+
+        report(0.0)
+        wait_for(
+            lambda: model.call(f"lodger_model_{stage}", *arguments), meanwhile, lambda: model.end("lodger_model_close")
+        )
+        report(1.0)
+
+
+def _token_array(tokens: Iterable[int]) -> ctypes.Array[ctypes.c_int32]:
+    ids = encode_tokens("tokens", tokens)
+    return (ctypes.c_int32 * len(ids)).from_buffer(ids)

@@ -1,0 +1,117 @@
+"""The keywords and their types. Their ranges are the library's to check."""
+
+import functools
+import numbers
+import os
+import types
+import typing
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
+
+from lodger._errors import InvalidTypeError
+
+Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+Message = Mapping[str, Any]
+# A user's message or OpenAI's messages; with `raw`, text or token ids to continue.
+Prompt = str | Sequence[Message] | Sequence[int]
+
+
+class LoadOptions(TypedDict, total=False):
+    """The keywords of `Model`. None means the default."""
+
+    device: str | None
+    threads: int | None
+    context: int | None
+    quant: str | None
+    kv: str | None
+    cache_dir: Path | None
+    no_cache: bool | None
+    available_memory: int | None
+
+
+class SamplingOptions(TypedDict, total=False):
+    """The keywords of `Model.complete`. None means the default."""
+
+    max_tokens: int | None
+    temperature: float | None
+    top_k: int | None
+    top_p: float | None
+    min_p: float | None
+    repeat_penalty: float | None
+    presence_penalty: float | None
+    frequency_penalty: float | None
+    logit_bias: Mapping[int, float] | Mapping[str, float] | None
+    seed: int | None
+    stop: str | Sequence[str] | None
+    logprobs: int | bool | None
+    ignore_eos: bool | None
+
+
+class TemplateOptions(TypedDict, total=False):
+    tools: Sequence[Mapping[str, Any]] | None
+    documents: Sequence[Mapping[str, Any]] | None
+    chat_template: str | None
+    chat_template_kwargs: Mapping[str, Any] | None
+    add_generation_prompt: bool | None
+    continue_final_message: bool | None
+
+
+class ChatOptions(SamplingOptions, TemplateOptions, total=False):
+    """The keywords of a chat: those of `SamplingOptions`, and the input of the chat template."""
+
+
+def check_keywords(options: Mapping[str, object], allowed: type) -> dict[str, Any]:
+    """Gives the options that are not None."""
+    hints = _hints_of(allowed)
+    for name, value in options.items():
+        if name not in hints:
+            import difflib
+
+            close = difflib.get_close_matches(name, hints, 1, 0.7)
+            advice = f"Did you mean {close[0]}?" if close else f"The options here are {', '.join(hints)}."
+            raise InvalidTypeError(f"There is no keyword {name!r}. {advice}")
+        check_type(name, value, hints[name])
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def check_type(name: str, value: object, hint: object) -> None:
+    if not _fits(value, hint):
+        raise wrong_type(name, _spelling(hint), value)
+
+
+def wrong_type(name: str, wanted: str, value: object) -> InvalidTypeError:
+    given = type(value).__name__
+    if isinstance(value, list | tuple) and value:
+        given += " of " + " and ".join(sorted({type(item).__name__ for item in value}))
+    advice = " Decode it first." if isinstance(value, bytes | bytearray) and "str" in wanted else ""
+    return InvalidTypeError(f"{name} must be {wanted}, not {given}.{advice}")
+
+
+_hints_of = functools.cache(typing.get_type_hints)
+
+
+def _fits(value: Any, hint: Any) -> bool:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (types.UnionType, typing.Union):
+        return any(_fits(value, member) for member in arguments)
+    if hint in (int, float):  # NumPy's scalars are numbers too
+        return isinstance(value, numbers.Integral if hint is int else numbers.Real) and not isinstance(value, bool)
+    if origin is Mapping:
+        return isinstance(value, Mapping) and all(
+            _fits(key, arguments[0]) and _fits(item, arguments[1]) for key, item in value.items()
+        )
+    if origin is Sequence:
+        is_list = isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray)
+        return is_list and all(_fits(item, arguments[0]) for item in value)
+    return hint is Any or isinstance(value, origin or hint)
+
+
+def _spelling(hint: Any) -> str:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (types.UnionType, typing.Union):
+        return " or ".join(dict.fromkeys(_spelling(member) for member in arguments if member is not types.NoneType))
+    if origin is Mapping:
+        return "dict" if arguments[1] is Any else f"dict of {_spelling(arguments[0])} to {_spelling(arguments[1])}"
+    if origin is Sequence:
+        return f"list of {_spelling(arguments[0])}"
+    return str((origin or hint).__name__)
