@@ -14,8 +14,9 @@ else()
   set(CMAKE_SYSTEM_NAME Darwin)
 endif()
 
-file(GLOB zig_folders ${CMAKE_CURRENT_LIST_DIR}/../build/venv/lib/python*/site-packages/ziglang)
-find_program(LODGER_ZIG zig HINTS ${zig_folders})
+# The Python package's build backend puts the packages that it installed on CMAKE_PREFIX_PATH.
+file(GLOB venv_packages ${CMAKE_CURRENT_LIST_DIR}/../build/venv/lib/python*/site-packages)
+find_program(LODGER_ZIG zig HINTS ${venv_packages} PATH_SUFFIXES ziglang)
 if(NOT LODGER_ZIG)
   message(FATAL_ERROR "Zig is not installed. `make build PRESET=...` installs it, or LODGER_ZIG can name a copy.")
 endif()
@@ -25,9 +26,15 @@ foreach(language C CXX)
   set(CMAKE_${language}_ARCHIVE_CREATE "\"${LODGER_ZIG}\" ar qcs <TARGET> <OBJECTS>")
   set(CMAKE_${language}_ARCHIVE_APPEND "\"${LODGER_ZIG}\" ar qs <TARGET> <OBJECTS>")
   set(CMAKE_${language}_ARCHIVE_FINISH "")
-  set(CMAKE_${language}_FLAGS_RELEASE_INIT -g0) # Zig adds debugging information unasked
+  set(CMAKE_${language}_FLAGS_INIT "-g0 -fno-sanitize=undefined") # Zig adds both unasked
   set(CMAKE_${language}_LINKER_DEPFILE_SUPPORTED FALSE)
 endforeach()
+
+# Zig compiles its C++ runtime anew for each way of linking, which takes minutes, so CMake's probes link as all else does.
+foreach(kind EXE SHARED MODULE)
+  set(CMAKE_${kind}_LINKER_FLAGS_INIT "-O2 -s")
+endforeach()
+
 set(CMAKE_C_COMPILER ${LODGER_ZIG} cc)
 set(CMAKE_CXX_COMPILER ${LODGER_ZIG} c++)
 set(CMAKE_CXX_COMPILER_LAUNCHER "") # Zig has a cache of its own
