@@ -1,5 +1,6 @@
 #include "runtime/self_test.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <list>
@@ -15,6 +16,8 @@ namespace {
 // One Llama layer, with a different type of weight in nearly every matrix.
 class TestModel {
  public:
+  static constexpr int kVocabulary = 32;
+
   TestModel() {
     Add("token_embd", kVocabulary, kHidden, WeightType::kQ8_0);
     Add("blk.0.attn_q", 2 * kHead, kHidden, WeightType::kQ4_0);
@@ -40,7 +43,7 @@ class TestModel {
     graph_ = BuildGraph("llama", config, tensors_);
   }
 
-  // The logits of a prompt, of a few tokens together and of one alone, for each takes kernels of its own.
+  // The logits of single tokens, of a few together and of many, for each number has kernels of its own.
   std::vector<float> LogitsOn(const Backend& backend) const {
     const Plan plan =
         MakePlan(graph_, {.context = kPageTokens}, [&](const Step& step) { return backend.Accepts(step); });
@@ -52,7 +55,7 @@ class TestModel {
     std::iota(tokens.begin(), tokens.end(), 0);
     std::vector<float> logits;
     int32_t position = 0;
-    for (const int32_t count : {20, 4, 1}) {
+    for (const int32_t count : {1, 1, 1, 4, 20}) {
       const Run run = {std::span(tokens).subspan(position, count), position, pages, count};
       executable->Execute({&run, 1}, {});
       for (int32_t row = 0; row < count; ++row) {
@@ -68,7 +71,6 @@ class TestModel {
   static constexpr int kHidden = 256;
   static constexpr int kHead = 32;
   static constexpr int kInner = 32;
-  static constexpr int kVocabulary = 32;
 
   void Add(std::string_view name, int rows, int columns, WeightType type) {
     const float size = rows == 1 ? 1.5F : 3 / std::sqrt(static_cast<float>(columns));
@@ -93,13 +95,18 @@ double SelfTestError(const Backend& backend) {
   const TestModel model;
   const std::vector<float> wanted = model.LogitsOn(*OpenBackend({.device = "reference"}));
   const std::vector<float> got = model.LogitsOn(backend);
-  double error = 0;
-  double size = 0;
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    error += double{got[i] - wanted[i]} * (got[i] - wanted[i]);
-    size += double{wanted[i]} * wanted[i];
+  double worst = 0;
+  for (size_t row = 0; row < wanted.size(); row += TestModel::kVocabulary) {
+    double error = 0;
+    double size = 0;
+    for (size_t i = row; i < row + TestModel::kVocabulary; ++i) {
+      error += double{got[i] - wanted[i]} * (got[i] - wanted[i]);
+      size += double{wanted[i]} * wanted[i];
+    }
+    if (!std::isfinite(error)) return INFINITY;
+    worst = std::max(worst, std::sqrt(error / size));
   }
-  return std::sqrt(error / size);
+  return worst;
 }
 
 }  // namespace lodger

@@ -5,10 +5,10 @@
 
 namespace lodger {
 
-// Rounding inputs to int8 costs about a fifth of this; a wrong kernel gives about 1.
+// Rounding inputs to int8 costs under a third of this.
 inline constexpr double kSelfTestTolerance = 0.1;
 
-// The size of the difference between the two back ends' logits, as a share of their size. It may be NaN.
+// The size of the difference between the two back ends' logits, as a share of their size, for the worst token.
 double SelfTestError(const Backend& backend);
 
 }  // namespace lodger

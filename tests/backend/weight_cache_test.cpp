@@ -12,13 +12,13 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-constexpr int kRows = 100;
+constexpr int kCachedRows = 100;
 constexpr int kColumns = 256;
 
 class WeightCache : public ::testing::Test {
  protected:
   // A model of one matrix, in a file that is old enough to be recognised by its times.
-  Tensor Save(const std::string& name, unsigned seed, int rows = kRows) const {
+  Tensor Save(const std::string& name, unsigned seed, int rows = kCachedRows) const {
     RandomWeights weights(seed);
     Tensor tensor = weights.Make("w", WeightType::kF16, rows, kColumns, 1);
     scratch_.Write(name, {reinterpret_cast<const char*>(tensor.stored.data()), tensor.stored.size()});

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from tools.tidy import sources_of
+
 ROOT = Path(__file__).resolve().parents[2]
 NUMERIC_MODULES = {"base", "quant", "graph", "models", "plan", "backend", "runtime"}
 INEXACT_LIBM = re.compile(r"(exp(2|10|m1)?|log(2|10|1p)?|pow|a?(sin|cos|tan)h?|sincos|atan2|erfc?|cbrt|hypot|fma)[fl]?")
@@ -20,7 +22,7 @@ x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 
 
 @dataclass
 class Object:
-    source: Path  # within src/
+    source: Path  # within src/; of a unit, the first
     path: Path
     baseline: bool
     symbols: dict[str, str]  # mangled name: nm's letter
@@ -39,7 +41,7 @@ def objects(lodger_build, lodger_lib, binutils):
     """The object files that go into the library."""
     found = []
     for entry in json.loads((lodger_build / "compile_commands.json").read_text()):
-        command, source = shlex.split(entry["command"]), Path(entry["file"]).resolve()
+        command, source = shlex.split(entry["command"]), sources_of(Path(entry["file"]))[0]
         path = Path(entry["directory"]) / command[command.index("-o") + 1]
         if source.is_relative_to(ROOT / "src") and "emulated" not in str(path.relative_to(lodger_build)):
             symbols = dict(line.split()[:2] for line in binutils("nm", "--portability", path).splitlines())
