@@ -72,23 +72,23 @@ class Lodger:
 
     def start(self, file: Path) -> Sample:
         options: list[Argument] = ["--raw", "--max-tokens", 1, "--temperature", 0, "--context", START_CONTEXT]
-        return watch(*self._command("run", file), START_PROMPT, *options)
+        return watch(*self.command("run", file), START_PROMPT, *options)
 
     def count_tokens(self, file: Path, text: str) -> int:
         return len(json.loads(run(self.program, "tokenize", file, "--json", text=text))["tokens"])
 
     def divergence(self, file: Path, original: Path, text: Path) -> float:
-        command = self._command("perplexity", file)
+        command = self.command("perplexity", file)
         return float(json.loads(run(*command, text, "--against", original, "--context", KL_CONTEXT, "--json"))["kl"])
 
     def quantize(self, original: Path, quant: str, result: Path) -> None:
         run(self.program, "quantize", original, result, "--quant", quant)
 
-    def _command(self, verb: str, file: Path, threads: int = THREADS) -> list[Argument]:
+    def command(self, verb: str, file: Path, threads: int = THREADS) -> list[Argument]:
         return [self.program, verb, file, "--device", "cpu", "--threads", threads, "--cache-dir", self.cache]
 
     def _bench(self, file: Path, prompt: int, generate: int, threads: int) -> list[Argument]:
-        command = self._command("bench", file, threads)
+        command = self.command("bench", file, threads)
         return [*command, "--prompt", prompt, "--generate", generate, "--repeat", 1, "--json"]
 
 

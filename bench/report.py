@@ -17,6 +17,8 @@ TITLES = {
     "memory": "Peak memory, in MiB (lower is better)",
     "contention": "On a crowded machine, in milliseconds a token (lower is better)",
     "accuracy": "KL divergence from BF16 (lower is better)",
+    "import": "Python's start-up, in milliseconds (lower is better)",
+    "python": "Speed from Python, in tokens a second (higher is better)",
 }
 BEGIN, END = "<!-- results -->", "<!-- /results -->"
 COLOURS = {"prompt": "#1f6fb2", "generation": "#e08a1e"}
@@ -45,7 +47,8 @@ def markdown(rows: dict[str, RowResult]) -> str:
         if chosen := [entry for entry in comparisons if entry.table == name]:
             parts += [f"### {title}", table(chosen)]
     conditions = {
-        f"Measured on {row.date}: {row.machine}; {row.lodger}; llama.cpp {row.peer}." for row in rows.values()
+        f"Measured on {row.date}: {row.machine}; {row.lodger}{f'; llama.cpp {row.peer}' if row.peer else ''}."
+        for row in rows.values()
     }
     return "\n\n".join(parts + sorted(conditions)) + "\n"
 

@@ -10,7 +10,7 @@ from bench.workspace import whole_or_absent
 
 @dataclass(frozen=True)
 class Comparison:
-    table: str  # "speed", where a higher ratio is better; "start", "memory", "contention" or "accuracy"
+    table: str  # one of report.TITLES
     work: str
     measure: str
     ours: list[float]  # one for each round
@@ -26,7 +26,7 @@ class Comparison:
     def missed(self) -> bool:
         if self.target is None:
             return False
-        return self.ratio < self.target if self.table == "speed" else self.ratio > self.target
+        return self.ratio < self.target if self.table in ("speed", "python") else self.ratio > self.target
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class RowResult:
     date: str
     machine: str
     lodger: str
-    peer: str
+    peer: str  # empty if llama.cpp took no part
     comparisons: list[Comparison]
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 from statistics import median
 
+from bench import binding
 from bench.engines import KL_CONTEXT, MIB, START_PROMPT, THREADS, Lodger, Peer, Sample
 from bench.files import model_file
 from bench.results import Comparison
@@ -227,6 +228,24 @@ def divergence(setup: Setup) -> list[Comparison]:
     return comparisons
 
 
+def python_import(setup: Setup) -> list[Comparison]:
+    python = binding.install(setup.scratch / "venv", setup.lodger)
+    samples = setup.interleave({code: partial(binding.start_up, python, code) for code in ("import lodger", "pass")})
+    ours, bare = (column(rounds, "ms") for rounds in samples.values())
+    return [Comparison("import", "import lodger", "start to exit", ours, bare, "python -c pass", 2.0)]
+
+
+def python_generation(setup: Setup) -> list[Comparison]:
+    python = binding.install(setup.scratch / "venv", setup.lodger)
+    file = binding.quantised_file(setup.workspace, setup.lodger)
+    setup.lodger.start(file)
+    os.sync()
+    race = binding.Race(setup.lodger, file, setup.tokens(512))
+    samples = setup.interleave({"python": partial(race.python, python), "command": race.command})
+    ours, command = (column(rounds, "generation") for rounds in samples.values())
+    return [Comparison("python", "SmolLM2-360M Q4_0, streamed", "generation", ours, command, "lodger run", 0.97)]
+
+
 # A name before a slash selects all the rows that share it.
 ROWS: dict[str, Callable[[Setup], list[Comparison]]] = {
     "main/360m-q4_0": partial(speed, model="360M", quant="Q4_0", targets=(2.3, 1.6)),
@@ -245,4 +264,6 @@ ROWS: dict[str, Callable[[Setup], list[Comparison]]] = {
     "start/8b": partial(start, model="8B", quant="Q4_K_M"),
     "contention": contention,
     "kl": divergence,
+    "python/import": python_import,
+    "python/generation": python_generation,
 }

@@ -22,7 +22,15 @@ def row(table, ours, theirs, target):
 
 @pytest.mark.parametrize(
     ("table", "target", "missed"),
-    [("speed", 2.0, False), ("speed", 2.1, True), ("start", 2.0, False), ("start", 1.9, True), ("start", None, False)],
+    [
+        ("speed", 2.0, False),
+        ("speed", 2.1, True),
+        ("start", 2.0, False),
+        ("start", 1.9, True),
+        ("start", None, False),
+        ("python", 2.1, True),
+        ("import", 2.1, False),
+    ],
 )
 def test_the_ratio_is_of_medians_and_its_target_has_a_direction(table, target, missed):
     (comparison,) = row(table, [20, 900, 1], [10, 9, 50], target).comparisons
