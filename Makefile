@@ -5,6 +5,7 @@ JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 PYTHON ?= python3
 MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
 QUANT ?= Q8_0
+PLATFORMS ?= manylinux arm64 windows
 
 BUILD := build/$(PRESET)
 VENV := build/venv
@@ -68,6 +69,14 @@ format: $(VENV)/lint.installed
 	$(NATIVE_SOURCES) | xargs $(VENV)/bin/clang-format -i
 	$(VENV)/bin/ruff format
 
+.PHONY: wheels test-wheels
+wheels: $(VENV)/wheels.installed $(if $(filter manylinux arm64,$(PLATFORMS)),$(VENV)/cross.installed)
+	@$(foreach preset,$(PLATFORMS),$(call compile,$(preset),lodger_wheel) &&) $(VENV)/bin/python -m tools.package $(PLATFORMS)
+
+test-wheels: wheels $(VENV)/test.installed
+	@$(call compile,release,lodger_cli)
+	LODGER_BUILD=build/release LODGER_PLATFORMS="$(PLATFORMS)" $(VENV)/bin/python -m pytest tests/wheels
+
 bench: build
 	@$(PYTHON) -m bench --lodger $(BUILD)/bin/lodger $(if $(PEER),--peer "$(PEER)") $(if $(WORK),--work "$(WORK)") \
 	  $(if $(ROWS),--rows "$(ROWS)") $(if $(ROUNDS),--rounds $(ROUNDS)) $(if $(RESULTS),--results "$(RESULTS)")
@@ -85,6 +94,11 @@ $(VENV)/lint.installed: tools/requirements-lint.txt $(VENV)/test.installed
 	@touch $@
 
 $(VENV)/cross.installed: tools/requirements-cross.txt
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
+	@touch $@
+
+$(VENV)/wheels.installed: tools/requirements-wheels.txt
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
 	@touch $@

@@ -5,7 +5,7 @@ include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Lodger)
 install(TARGETS lodger EXPORT Lodger)
 install(DIRECTORY include/lodger TYPE INCLUDE)
-install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/lodger)
+install(FILES LICENSE NOTICES.txt DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/lodger)
 
 # The library depends on no other package, so its exported target is the whole configuration.
 install(EXPORT Lodger FILE LodgerConfig.cmake NAMESPACE Lodger:: DESTINATION ${package_folder})
@@ -21,6 +21,8 @@ install(FILES ${PROJECT_BINARY_DIR}/package/lodger.pc DESTINATION ${CMAKE_INSTAL
 
 if(TARGET lodger_cli)
   file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_target_properties(lodger_cli PROPERTIES INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/${bin_to_lib}")
+  set(own_folder "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>")
+  set_target_properties(lodger_cli PROPERTIES INSTALL_RPATH ${own_folder}/${bin_to_lib})
   install(TARGETS lodger_cli)
+  include(cmake/Wheel.cmake)
 endif()
