@@ -48,7 +48,12 @@ class Workshop:
         return f"#include <unistd.h>\n__attribute__((constructor)) static void start(void) {{ {statement}; }}"
 
     def for_32_bits(self, name: str) -> Path:
-        return self.build(name, "", None, "-m32", "-nostdlib", *["-Wl,-mi386pe,-e,0"] * self.windows)
+        # The 64-bit MinGW links 32-bit DLLs, but has no script for them.
+        (script := self.folder / "32.ld").write_text(
+            "SECTIONS { .text 0x10001000 : { *(.text) } .edata ALIGN(0x1000) : { *(.edata) } /DISCARD/ : { *(*) } }"
+        )
+        linking = [f"-Wl,-mi386pe,-e,0,--image-base,0x10000000,-T,{script}"] if self.windows else []
+        return self.build(name, "", None, "-m32", "-nostdlib", *linking)
 
     def with_version(self, version: str) -> Path:
         return self.build("lodger", f'const char* lodger_version(void) {{ return "{version}"; }}')

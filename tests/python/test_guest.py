@@ -45,7 +45,7 @@ def test_200_rounds_leave_nothing_behind(python, tmp_path):
     assert last["MiB"] - first["MiB"] < 10
     assert (last["threads"], last["descriptors"], last["model mappings"]) == (1, first["descriptors"], 0)
     # The C library keeps a few stacks and heaps for later threads.
-    assert last["mappings"] - first["mappings"] <= 24
+    assert last["mappings"] - first["mappings"] <= 16
     # A single model that is kept open shows.
     assert leaked["MiB"] - last["MiB"] > 10 and leaked["threads"] > 1 and leaked["model mappings"] > 0
 

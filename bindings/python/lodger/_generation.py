@@ -2,7 +2,6 @@
 
 import ctypes
 import json
-import threading
 from typing import Any
 
 from lodger._errors import LodgerError
@@ -13,7 +12,7 @@ _SUMMARY_KEYS = ("finish_reason", "context_full", "prompt_tokens", "cached_token
 
 
 class Generation:
-    """Any thread may cancel it, before or after it starts."""
+    """One thread at a time polls it, until it has ended. Any thread may cancel it, before or after it starts."""
 
     def __init__(self, model: Handle, request: bytes) -> None:
         self.handle = Handle(model.library, "stream")
@@ -23,7 +22,6 @@ class Generation:
         self.error: Exception | None = None
         self.cancelled = False
         self._unstarted = [(model, request)]
-        self._reading = threading.Lock()
         self._event = Buffer(model.library)
         self._finished = ctypes.byref(ctypes.c_int32())
 
@@ -43,20 +41,16 @@ class Generation:
 
     def poll(self, timeout_ms: int) -> None:
         """Waits for the next piece, or for the error that takes its place."""
-        self.handle.require_own_process()
-        with self._reading:
-            if self.ended:
-                return
-            try:
-                # Ctrl-C strikes as the call returns. The event then waits here for the next poll.
-                if not self._event:
-                    self.handle.call("lodger_stream_next", timeout_ms, self._event.out, self._finished)
-                if self._event:
-                    self._add(json.loads(self._event.copy()))
-            except LodgerError as error:
-                self.error = error
-            if self.ended:
-                self.handle.release()
+        try:
+            # Ctrl-C strikes as the call returns. The event then waits here for the next poll.
+            if not self._event:
+                self.handle.call("lodger_stream_next", timeout_ms, self._event.out, self._finished)
+            if self._event:
+                self._add(json.loads(self._event.copy()))
+        except LodgerError as error:
+            self.error = error
+        if self.ended:
+            self.handle.release()
 
     def _add(self, event: dict[str, Any]) -> None:
         piece = Piece(event["text"], event["tokens"], event.get("logprobs"), event.get("finish_reason"))

@@ -17,13 +17,14 @@ def system() -> str:
 
 def machine() -> str:
     """Python's architecture, which need not be the computer's. Empty if it is none that Lodger is built for."""
-    name = sys.version.lower() if sys.platform == "win32" else os.uname().machine
     wide = sys.maxsize > 2**32
-    if re.search(r"\(arm(64)?\)|^arm|^aarch64", name):
-        return ARM64 if wide else ARM
-    if sys.platform == "win32" or re.fullmatch("x86_64|i.86", name):
-        return X86_64 if wide else X86
-    return ""
+    arm, x86 = (ARM64, X86_64) if wide else (ARM, X86)
+    if sys.platform == "win32":
+        return arm if "(ARM" in sys.version else x86
+    name = os.uname().machine
+    if name.startswith(("arm", "aarch64")):
+        return arm
+    return x86 if re.fullmatch("x86_64|i.86", name) else ""
 
 
 def glibc() -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""Finding a model in the cache that huggingface_hub and the command share, without a request to the hub."""
+"""A model in the cache that huggingface_hub and the command share."""
 
 import json
 import os
@@ -18,7 +18,21 @@ class LocalModel(NamedTuple):
     is_gguf: bool
 
 
-def model_at(snapshot: Path, selection: Selection) -> LocalModel:
+def is_commit(text: str) -> bool:
+    return re.fullmatch("[0-9a-f]{40}", text) is not None
+
+
+def _write_record(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.{os.urandom(8).hex()}.tmp")
+    try:
+        partial.write_text(text, "ascii")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _model_at(snapshot: Path, selection: Selection) -> LocalModel:
     return LocalModel(str(snapshot / selection.gguf), bool(selection.gguf))
 
 
@@ -56,9 +70,17 @@ class CachedModel:
                     return model
         return None
 
+    def publish(self, commit: str, files: dict[str, dict[str, object]], selection: Selection) -> LocalModel:
+        """Records a finished download as the command does, so that the next start of either needs no request."""
+        with suppress(OSError):  # the cache may be read-only, and the model is there all the same
+            listing = json.dumps({"format_version": 1, "files": files})
+            _write_record(self._folder / "trees" / f"{commit}.lodger.json", listing)
+            _write_record(self._folder / "refs" / "main", commit)
+        return _model_at(self._folder / "snapshots" / commit, selection)
+
     def _main_commit(self) -> str:
         with suppress(OSError, ValueError):
-            if re.fullmatch("[0-9a-f]{40}", commit := (self._folder / "refs" / "main").read_text("ascii").strip()):
+            if is_commit(commit := (self._folder / "refs" / "main").read_text("ascii").strip()):
                 return commit
         return ""
 
@@ -82,4 +104,4 @@ class CachedModel:
         except (LodgerError, OSError):
             return None  # the hub may have more, and the download says what is wrong if it does not
         whole = all(present.get(path) == known[path] for path in selection.files)
-        return model_at(snapshot, selection) if whole else None
+        return _model_at(snapshot, selection) if whole else None

@@ -1,6 +1,5 @@
 """Downloading with huggingface_hub."""
 
-import glob
 import os
 import re
 import warnings
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lodger._errors import DownloadError, FileError, LodgerError, NotFoundError, UnsupportedError
-from lodger._hub.cache import CachedModel, LocalModel, model_at
+from lodger._hub.cache import CachedModel, LocalModel, is_commit
 from lodger._hub.repository import Name, is_safe_path, select
 from lodger._results import Progress, ProgressCallback
 
@@ -41,7 +40,7 @@ def fetch(name: Name, weights: bool, approve: Approval, progress: ProgressCallba
             raise DownloadError(
                 f"{name} is not in the cache at {constants.HF_HUB_CACHE}, and HF_HUB_OFFLINE forbids a download."
             )
-        return _pull(name, weights, approve, progress)
+        return _pull(cached, name, weights, approve, progress)
     except _CallbackError as carrier:
         raise carrier.error from None
     except DownloadError:
@@ -51,13 +50,18 @@ def fetch(name: Name, weights: bool, approve: Approval, progress: ProgressCallba
         return model
 
 
-def _pull(name: Name, weights: bool, approve: Approval, progress: ProgressCallback | None) -> LocalModel:
+def _pull(
+    cached: CachedModel, name: Name, weights: bool, approve: Approval, progress: ProgressCallback | None
+) -> LocalModel:
     with _hub_errors(name):
         import huggingface_hub as hub
 
         commit = hub.model_info(name.repository, timeout=hub.constants.HF_HUB_DOWNLOAD_TIMEOUT).sha
         entries = hub.list_repo_tree(name.repository, recursive=True, revision=commit)
-        sizes = {entry.path: entry.size for entry in entries if hasattr(entry, "size") and is_safe_path(entry.path)}
+        files = [entry for entry in entries if hasattr(entry, "size") and is_safe_path(entry.path)]
+    if not is_commit(commit or ""):
+        raise DownloadError(f"The hub named no commit of {name.repository}. Check HF_ENDPOINT.")
+    sizes = {entry.path: entry.size for entry in files}
 
     def cached_size(path: str) -> int | None:
         found = hub.try_to_load_from_cache(name.repository, path, revision=commit)
@@ -73,6 +77,7 @@ def _pull(name: Name, weights: bool, approve: Approval, progress: ProgressCallba
     approve(bool(selection.gguf), download("config.json", **quiet) if weights and not selection.gguf else None)
 
     needed = [path for path in selection.files if cached_size(path) != sizes[path]]
+    # One by one, since snapshot_download would use threads that Ctrl-C has to wait for.
     meter = _Meter(progress, sum(sizes[path] for path in needed)) if progress else None
     for path in needed:
         # Without a callback, huggingface_hub draws its own bars on a terminal.
@@ -80,11 +85,11 @@ def _pull(name: Name, weights: bool, approve: Approval, progress: ProgressCallba
         if meter:
             meter.finish_file(sizes[path])
 
-    with _hub_errors(name):
-        # This records the commit and its listing, so that the next start needs no request. Leaving the files to it
-        # would put them on threads that Ctrl-C has to wait for.
-        patterns = [glob.escape(path) for path in selection.files]
-        return model_at(Path(hub.snapshot_download(name.repository, allow_patterns=patterns, **quiet)), selection)
+    return cached.publish(commit, {entry.path: _record_of(entry) for entry in files}, selection)
+
+
+def _record_of(entry: Any) -> dict[str, object]:
+    return {"size": entry.size, "blob_id": entry.blob_id} | ({"lfs_sha256": entry.lfs.sha256} if entry.lfs else {})
 
 
 class _Meter:
