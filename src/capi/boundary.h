@@ -11,6 +11,7 @@
 
 #include "base/json.h"
 #include "lodger/lodger.h"
+#include "platform/cpu.h"
 
 namespace lodger {
 
@@ -26,6 +27,7 @@ lodger_error* Guard(Body body) noexcept {
   std::fesetenv(FE_DFL_ENV);
   lodger_error* error = nullptr;
   try {
+    const FloatMode mode(Subnormals::kKeep);  // MinGW's fesetenv resets only the x87 unit
     body();
   } catch (...) {
     error = CurrentError();

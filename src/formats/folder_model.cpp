@@ -104,7 +104,7 @@ bool StaysInFolder(std::string_view name) {
 
 // The hub's cache keeps a model in models--OWNER--REPO/snapshots/COMMIT.
 std::string ModelNameOf(std::string_view path) {
-  while (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+  while (path.size() > 1 && FileNameOf(path).empty()) path.remove_suffix(1);
   const std::string_view repository = FileNameOf(FolderOf(FolderOf(path)));
   if (FileNameOf(FolderOf(path)) == "snapshots" && repository.starts_with("models--")) {
     return std::string(repository.substr(repository.rfind("--") + 2));
