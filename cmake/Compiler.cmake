@@ -1,5 +1,11 @@
 # How every file of the project is compiled.
 
+if(MSVC OR CMAKE_CXX_SIMULATE_ID STREQUAL "MSVC")
+  message(FATAL_ERROR "Lodger cannot be built with Visual C++ or against its runtime. Use MinGW-w64's GCC or Clang, or "
+                      "Zig with -DCMAKE_TOOLCHAIN_FILE=cmake/Zig.cmake -DLODGER_TARGET=x86_64-windows-gnu. "
+                      "Programs built with Visual C++ can use the resulting lodger.dll. See docs/windows.md.")
+endif()
+
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
@@ -34,13 +40,24 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 # Contraction would let the compiler decide where to round, and results must not depend on the compiler.
-add_compile_options(-ffp-contract=off -ffunction-sections -fdata-sections)
+add_compile_options(-ffp-contract=off)
+if(NOT WIN32)
+  add_compile_options(-ffunction-sections -fdata-sections) # in PE files the unwind tables keep every function anyway
+endif()
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict) # GCC 12 raises it falsely inside std::string
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>) # it takes an included source for a header
+endif()
+if(WIN32)
+  # With the runtimes inside, a program or library imports only DLLs of the system.
+  add_link_options(-static $<$<CONFIG:Release>:-s>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # GCC cannot align the stack for AVX on Windows, yet spills registers as if it had.
+    add_compile_options(-Wa,-muse-unaligned-vector-move)
+  endif()
 endif()
 if(LODGER_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)

@@ -6,6 +6,9 @@ function(lodger_seal_library target)
   # Before 1.0, a minor version may change the ABI.
   set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION}
                                              SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  if(WIN32)
+    set_target_properties(${target} PROPERTIES PREFIX "")
+  endif()
   if(NOT CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
     return()
   endif()

@@ -307,12 +307,13 @@ constexpr std::array<CommandEntry, 11> kCommands = {{
 
 }  // namespace
 
-Command ParseCommandLine(int argc, const char* const* argv, Arguments& arguments) {
+Command ParseCommandLine(const Values& words, Arguments& arguments) {
   CLI::App app("Language models on your own machine.", "lodger");
   app.set_version_flag("--version", std::string("lodger ") + lodger_version(), "Print the version and exit");
   app.footer("Example: lodger run HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0");
+  app.allow_windows_style_options(false);
   app.require_subcommand(0, 1);
-  const std::string first = argc > 1 ? argv[1] : "";
+  const std::string first = words.empty() ? "" : words[0];
   const CommandEntry* chosen = nullptr;
   for (const CommandEntry& entry : kCommands) {
     Syntax syntax(app.add_subcommand(entry.name, entry.help)->group("Commands")->footer(""), arguments);
@@ -320,11 +321,11 @@ Command ParseCommandLine(int argc, const char* const* argv, Arguments& arguments
     entry.declare(syntax, arguments);
     chosen = &entry;
   }
-  if (chosen == nullptr && argc > 1 && !first.starts_with('-')) {
+  if (chosen == nullptr && !words.empty() && !first.starts_with('-')) {
     throw UsageError("\"" + OneLine(first) + "\" is not a command. See `lodger --help`.");
   }
   Values reversed;
-  for (int i = argc - 1; i > 0; --i) reversed.push_back(i == 1 ? first : Marked(argv[i]));
+  for (size_t i = words.size(); i-- > 0;) reversed.push_back(i == 0 ? first : Marked(words[i]));
   try {
     app.parse(reversed);
   } catch (const CLI::CallForHelp&) {

@@ -36,7 +36,7 @@ struct Arguments {
 using Command = void (*)(const Arguments&);
 
 // Gives the command to run, or null if it has printed help or the version. Throws UsageError.
-Command ParseCommandLine(int argc, const char* const* argv, Arguments& arguments);
+Command ParseCommandLine(const std::vector<std::string>& words, Arguments& arguments);
 
 void RunCommand(const Arguments& arguments);
 void PullCommand(const Arguments& arguments);

@@ -27,7 +27,7 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 
 // A sentence that names the existing path most like this one, or nothing.
 std::string Suggestion(const std::string& path) {
-  const size_t slash = path.find_last_of('/', path.find_last_not_of('/'));
+  const size_t slash = path.find_last_of(os::kSeparators, path.find_last_not_of(os::kSeparators));
   const std::string folder = path.substr(0, slash + 1);
   const std::string typed = Lowercase(path.substr(slash + 1));
   std::string best;
@@ -43,7 +43,10 @@ std::string Suggestion(const std::string& path) {
 }
 
 std::string Hint(const std::string& model) {
-  if (const size_t colon = model.rfind(':'); colon != std::string::npos && os::Exists(model.substr(0, colon))) {
+  const size_t colon = model.rfind(':');
+  const bool ends_in_quant =
+      colon != std::string::npos && model.find_first_of(os::kSeparators, colon) == std::string::npos;
+  if (ends_in_quant && os::Exists(model.substr(0, colon))) {
     return " After a path, write --quant " + model.substr(colon + 1) + ".";
   }
   if (model.find("://") != std::string::npos) return " Name a model on the hub as owner/repo[:QUANT], not by its URL.";

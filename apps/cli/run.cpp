@@ -6,6 +6,7 @@
 #include "cli/reply.h"
 #include "common/output.h"
 #include "common/text.h"
+#include "os/files.h"
 #include "os/process.h"
 
 namespace lodger::app {
@@ -19,7 +20,8 @@ std::string ReadPrompt(const Arguments& arguments) {
     const std::string bytes = arguments.prompt
                                   ? ReadStandardInput(
                                         "Waiting for standard input to end, since it is added to the prompt. To use "
-                                        "the prompt alone, add </dev/null to the command.")
+                                        "the prompt alone, add <" +
+                                        std::string(os::kNullDevice) + " to the command.")
                                   : ReadStandardInput();
     std::string piped = CleanTextFile(bytes, kStandardInput);
     while (!arguments.raw && piped.ends_with('\n')) piped.pop_back();

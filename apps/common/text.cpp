@@ -14,16 +14,6 @@ constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf";
 
 bool IsSurrogate(char32_t code) { return code >= 0xd800 && code < 0xe000; }
 
-void AppendUtf8(std::string& out, char32_t code) {
-  if (code < 0x80) {
-    out += static_cast<char>(code);
-    return;
-  }
-  const int tail = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  out += static_cast<char>((0xff80 >> tail) | (code >> (6 * tail)));
-  for (int i = tail - 1; i >= 0; --i) out += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3f));
-}
-
 std::string FromUtf16(std::string_view bytes, const std::string& source) {
   const size_t high = bytes[0] == '\xfe' ? 0 : 1;
   const auto unit = [&](size_t at) -> char32_t {
@@ -91,6 +81,16 @@ Character CharacterAt(std::string_view text, size_t at) {
   }
   if (code < kSmallest[size] || code > 0x10ffff || IsSurrogate(code)) return kBroken;
   return {code, size, true};
+}
+
+void AppendUtf8(std::string& out, char32_t code) {
+  if (code < 0x80) {
+    out += static_cast<char>(code);
+    return;
+  }
+  const int tail = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  out += static_cast<char>((0xff80 >> tail) | (code >> (6 * tail)));
+  for (int i = tail - 1; i >= 0; --i) out += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3f));
 }
 
 void RequireUtf8(std::string_view text, const std::string& source) {

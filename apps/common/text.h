@@ -20,6 +20,8 @@ struct Character {
 // Reads the UTF-8 character at byte `at`, which must lie inside `text`.
 Character CharacterAt(std::string_view text, size_t at);
 
+void AppendUtf8(std::string& out, char32_t code);
+
 // Throws Failure, naming `source` and the place, unless `text` is valid UTF-8.
 void RequireUtf8(std::string_view text, const std::string& source);
 

@@ -66,7 +66,7 @@ bool HasHash(const RepositoryFile& file) { return IsHash(file.hash(), file.lfs_s
 CachedRepository::CachedRepository(const std::string& repository)
     : root_(CacheFolder()),
       folder_name_(std::string(kPrefix) + Join(Split(repository, '/'), "--")),
-      folder_(root_ + "/" + folder_name_) {}
+      folder_(os::WithSystemSeparators(root_ + "/" + folder_name_)) {}
 
 std::vector<std::string> CachedRepository::All() {
   std::vector<std::string> repositories;
@@ -91,7 +91,13 @@ std::string CachedRepository::LockPath(const RepositoryFile& file) const {
   return root_ + "/.locks/" + folder_name_ + "/" + file.hash() + ".lock";
 }
 
-std::string CachedRepository::SnapshotPath(const std::string& commit) const { return folder_ + "/snapshots/" + commit; }
+std::string CachedRepository::SnapshotPath(const std::string& commit) const {
+  return os::WithSystemSeparators(folder_ + "/snapshots/" + commit);
+}
+
+std::string CachedRepository::SnapshotPath(const std::string& commit, const RepositoryFile& file) const {
+  return os::WithSystemSeparators(SnapshotPath(commit) + "/" + file.path);
+}
 
 std::string CachedRepository::MainCommit() const {
   const std::string commit(Trimmed(ReadRecord(folder_ + "/refs/main")));
@@ -127,13 +133,50 @@ bool CachedRepository::KnownToLack(const std::string& commit, const std::string&
   return os::Exists(folder_ + "/.no_exist/" + commit + "/" + path);
 }
 
+std::vector<std::string> CachedRepository::PathsOfHash(const std::string& hash) const {
+  std::vector<std::string> paths;
+  for (const std::string& commit : Commits()) {
+    for (const RepositoryFile& file : SavedListing(commit).value_or(Listing())) {
+      if (file.hash() == hash && os::CanStore(file.path)) paths.push_back(SnapshotPath(commit, file));
+    }
+  }
+  return paths;
+}
+
+std::set<std::string> CachedRepository::FilesInUse() const {
+  std::set<std::string> files;
+  for (const std::string& path : os::ListTree(folder_ + "/snapshots")) {
+    files.insert(os::RealPath(folder_ + "/snapshots/" + path));
+  }
+  return files;
+}
+
+// Where Windows lets it, huggingface_hub does make links, and a blob that one leads to must stay.
+void CachedRepository::MoveOrDuplicate(const std::string& blob, const std::string& path) const {
+  try {
+    const std::string real = os::RealPath(blob);
+    if (FilesInUse().contains(real)) return os::Duplicate(real, path);
+    os::Rename(blob, path);
+  } catch (const os::FileError&) {
+    if (os::Exists(blob) || !os::Exists(path)) throw;  // or else another program has just moved it
+  }
+}
+
 void CachedRepository::Publish(const std::string& commit, const Listing& listing, const Listing& wanted) const {
+  std::map<std::string, std::string> placed;  // by hash, for files that have the same contents
   const auto link = [&](const RepositoryFile& file) {
-    const std::string path = SnapshotPath(commit) + "/" + file.path;
-    if (!HasHash(file) || os::FileSize(BlobPath(file)) != file.size || os::SameFile(path, BlobPath(file))) return;
+    if (!HasHash(file) || !os::CanStore(file.path)) return;
+    const std::string path = SnapshotPath(commit, file);
+    const std::string blob = BlobPath(file);
+    if (os::FileSize(blob) != file.size) {
+      if (placed.contains(file.hash())) os::Duplicate(placed[file.hash()], path);
+      return;
+    }
+    if (os::SameFile(path, blob)) return;
     std::string target = "../../blobs/" + file.hash();
     for (size_t depth = Split(file.path, '/').size(); depth > 1; --depth) target.insert(0, "../");
-    os::Link(target, path);
+    if (!os::Link(target, path)) MoveOrDuplicate(blob, path);
+    placed[file.hash()] = path;
   };
   WriteRecord(folder_ + "/trees/" + commit + ".lodger.json", DumpListing(listing));
   if (!os::Exists(root_ + "/CACHEDIR.TAG")) os::WriteFile(root_ + "/CACHEDIR.TAG", kCacheTag);
@@ -158,13 +201,11 @@ uint64_t CachedRepository::RemoveFiles(const std::string& commit, const Listing&
   uint64_t freed = 0;
   std::set<std::string> unused;
   for (const RepositoryFile& file : files) {
-    const std::string path = SnapshotPath(commit) + "/" + file.path;
+    const std::string path = SnapshotPath(commit, file);
     unused.insert(os::RealPath(path));
     freed += os::Remove(path);
   }
-  for (const std::string& path : os::ListTree(folder_ + "/snapshots")) {
-    unused.erase(os::RealPath(folder_ + "/snapshots/" + path));
-  }
+  for (const std::string& path : FilesInUse()) unused.erase(path);
   for (const std::string& name : os::ListFolder(folder_ + "/blobs")) {
     const std::string blob = folder_ + "/blobs/" + name;
     if (unused.contains(os::RealPath(blob))) freed += RemoveBlob(blob);

@@ -8,11 +8,14 @@
 //   .locks/models--OWNER--REPO/HASH.lock
 //   blobs/XX/XET_HASH                               its store for all repositories; a blob may be a link into it
 //
+// Without symbolic links, as on Windows, a finished blob is moved to its place in the snapshot.
+//
 // Our list has a name of its own because huggingface_hub takes its list as a promise that every file is present.
 #pragma once
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -31,6 +34,7 @@ class CachedRepository {
   std::string BlobPath(const RepositoryFile& file) const;
   std::string LockPath(const RepositoryFile& file) const;
   std::string SnapshotPath(const std::string& commit) const;
+  std::string SnapshotPath(const std::string& commit, const RepositoryFile& file) const;
 
   // Empty if there is none.
   std::string MainCommit() const;
@@ -43,6 +47,8 @@ class CachedRepository {
   Listing PresentFiles(const std::string& commit) const;
   // Whether huggingface_hub found that the commit has no such file.
   bool KnownToLack(const std::string& commit, const std::string& path) const;
+  // The places, in any snapshot, of the files that should have this hash.
+  std::vector<std::string> PathsOfHash(const std::string& hash) const;
 
   // Links the blobs of `wanted`, in order, and any others of `listing` that an earlier commit left. Then makes the
   // commit the main one.
@@ -55,6 +61,9 @@ class CachedRepository {
   uint64_t RemoveAll() const;
 
  private:
+  // What the snapshots' files really are, once links are followed.
+  std::set<std::string> FilesInUse() const;
+  void MoveOrDuplicate(const std::string& blob, const std::string& path) const;
   uint64_t RemoveBlob(const std::string& path) const;
 
   std::string root_;

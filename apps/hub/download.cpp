@@ -66,10 +66,15 @@ bool Complete(Remote& remote, const std::string& commit, const RepositoryFile& f
 
 bool IsIntact(const std::string& path, const RepositoryFile& file) {
   if (os::FileSize(path) != file.size) return false;
-  os::File source(path, os::File::Mode::kRead);
-  Hash hash = NewHash(file);
-  AddContents(source, file, hash);
-  return hash.Digest() == file.hash();
+  try {
+    os::File source(path, os::File::Mode::kRead);
+    Hash hash = NewHash(file);
+    AddContents(source, file, hash);
+    return hash.Digest() == file.hash();
+  } catch (const os::FileError&) {
+    if (os::Exists(path)) throw;
+    return false;  // another program has just moved it
+  }
 }
 
 void DownloadBlob(Remote& remote, const CachedRepository& cache, const std::string& commit, const RepositoryFile& file,
@@ -82,8 +87,9 @@ void DownloadBlob(Remote& remote, const CachedRepository& cache, const std::stri
     Note("Waiting for another program that is downloading " + OneLine(file.path) + ".");
     while (!lock.TryLock()) os::Sleep(kLockInterval);
   }
-  if (IsIntact(blob, file)) return;  // another program was quicker
-  if (os::Exists(blob)) {
+  const std::string published = cache.SnapshotPath(commit, file);
+  if (IsIntact(blob, file) || (!os::Exists(blob) && IsIntact(published, file))) return;  // another program was quicker
+  if (os::Exists(blob) || os::Exists(published)) {
     Note("The cached " + OneLine(file.path) + " is damaged, so it is downloaded again.");
     os::Remove(blob);
   }

@@ -9,8 +9,8 @@
 
 namespace lodger::app::hub {
 
-// Afterwards the blob is there with the right hash; after a failure it is not there at all. With `verify`, a blob that
-// is already there is hashed too, and replaced if it is damaged.
+// Afterwards the blob is there with the right hash, unless it has been moved into the snapshot; after a failure it is
+// not there at all. With `verify`, a blob that is already there is hashed too, and replaced if it is damaged.
 void DownloadBlob(Remote& remote, const CachedRepository& cache, const std::string& commit, const RepositoryFile& file,
                   bool verify);
 

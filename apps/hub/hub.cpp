@@ -20,7 +20,7 @@ constexpr uint64_t kAnnouncedBytes = 1'000'000;
 
 LocalModel ModelAt(const std::string& snapshot, const Selection& selection) {
   if (selection.gguf.empty()) return {snapshot, false};
-  return {snapshot + "/" + selection.gguf, true};
+  return {os::WithSystemSeparators(snapshot + "/" + selection.gguf), true};
 }
 
 // Nothing unless every file that `listing` says the model has is in the snapshot.
@@ -50,6 +50,24 @@ std::optional<LocalModel> FindAnyCached(const Name& name, Need need) {
     }
   }
   return std::nullopt;
+}
+
+// Without links, a file is in the snapshot and has no blob. If only another commit has it, the blob is made from that.
+bool NeedsBlob(const CachedRepository& cache, const std::string& commit, const RepositoryFile& file) {
+  if (!os::CanStore(file.path)) {
+    throw Failure("The model needs the file " + OneLine(file.path) + ", but Windows allows no file that name. " +
+                  "Download it by hand under another name, and give its path.");
+  }
+  const std::string blob = cache.BlobPath(file);
+  const std::string published = cache.SnapshotPath(commit, file);
+  if (os::Exists(blob)) return true;
+  if (IsIntact(published, file)) return false;
+  for (const std::string& other : cache.PathsOfHash(file.hash())) {
+    if (other == published || !IsIntact(other, file)) continue;
+    os::Duplicate(os::RealPath(other), blob);
+    break;
+  }
+  return true;
 }
 
 struct Removal {
@@ -108,8 +126,13 @@ LocalModel Pull(const Name& name, Need need, bool verify, const Approval& approv
   const Listing listing = remote.List(commit);
   const auto read = [&](const RepositoryFile& file) {
     if (file.size > kMaxIndexBytes) throw Failure(file.path + " of " + name.repository + " is over 64 MiB.");
-    DownloadBlob(remote, cache, commit, file, verify);
-    return os::ReadFile(cache.BlobPath(file), kMaxIndexBytes);
+    if (NeedsBlob(cache, commit, file)) DownloadBlob(remote, cache, commit, file, verify);
+    try {
+      return os::ReadFile(cache.BlobPath(file), kMaxIndexBytes);
+    } catch (const os::FileError&) {
+      if (os::Exists(cache.BlobPath(file))) throw;
+      return os::ReadFile(cache.SnapshotPath(commit, file), kMaxIndexBytes);
+    }
   };
   const Selection selection = Select(listing, false, name, need, read);
   approve(!selection.gguf.empty());
@@ -124,11 +147,9 @@ LocalModel Pull(const Name& name, Need need, bool verify, const Approval& approv
   Listing needed;
   uint64_t bytes = 0;
   for (const RepositoryFile& file : selection.files) {
-    const bool has_blob = os::Exists(cache.BlobPath(file));
-    // Where there are no links, huggingface_hub keeps the file in the snapshot and has no blob.
-    if (!has_blob && IsIntact(snapshot + "/" + file.path, file)) continue;
+    if (!NeedsBlob(cache, commit, file)) continue;
     needed.push_back(file);
-    bytes += has_blob ? 0 : file.size;
+    bytes += os::Exists(cache.BlobPath(file)) ? 0 : file.size;
   }
   if (bytes >= kAnnouncedBytes) Note("Downloading " + name.Text() + " (" + ByteSize(bytes) + ") to " + CacheFolder());
   for (const RepositoryFile& file : needed) DownloadBlob(remote, cache, commit, file, verify);
@@ -172,7 +193,7 @@ std::vector<CacheEntry> ListCache() {
       for (const GgufModel& model : GgufModels(files)) {
         const std::vector<GgufModel> same = MatchingModels(all, model.stem);
         const std::string quant = same.size() == 1 ? same[0].quant : model.quant;
-        if (model.whole) add({repository, quant}, "gguf", model.parts, snapshot + "/" + model.parts[0].path);
+        if (model.whole) add({repository, quant}, "gguf", model.parts, cache.SnapshotPath(commit, model.parts[0]));
       }
     }
     if (listed.empty()) entries.push_back({repository, "", cache.Bytes(), cache.folder()});

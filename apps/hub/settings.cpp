@@ -25,10 +25,11 @@ bool IsTrue(const std::string& value) {
   return lower == "1" || lower == "on" || lower == "yes" || lower == "true";
 }
 
-// Fills in "~", "$NAME" and "${NAME}", which reach us as they are from .env files and service definitions.
+// Fills in "~", "$NAME", "${NAME}" and Windows's "%NAME%", which reach us as they are from .env files and service
+// definitions.
 std::string Expanded(std::string path) {
   constexpr const char* kWord = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
-  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, os::HomeFolder());
+  if (path.substr(0, path.find_first_of(os::kSeparators)) == "~") path.replace(0, 1, os::HomeFolder());
   for (size_t at = path.find('$'); at != std::string::npos; at = path.find('$', at + 1)) {
     const size_t braces = path[at + 1] == '{' ? 1 : 0;
     const size_t start = at + 1 + braces;
@@ -38,7 +39,7 @@ std::string Expanded(std::string path) {
     path.replace(at, end + braces - at, value);
     at += value.size() - 1;
   }
-  return path;
+  return os::WithPercentVariables(path);
 }
 
 std::string Home() {
@@ -51,7 +52,7 @@ std::string Home() {
 
 std::string CacheFolder() {
   const std::string folder = FirstSet({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"});
-  return folder.empty() ? Home() + "/hub" : Expanded(folder);
+  return os::WithSystemSeparators(folder.empty() ? Home() + "/hub" : Expanded(folder));
 }
 
 std::string Endpoint() {

@@ -17,13 +17,26 @@ class FileError : public Failure {
   using Failure::Failure;
 };
 
+#ifdef _WIN32
+inline constexpr std::string_view kSeparators = "/\\";
+inline constexpr std::string_view kNullDevice = "NUL";
+#else
+inline constexpr std::string_view kSeparators = "/";
+inline constexpr std::string_view kNullDevice = "/dev/null";
+#endif
+
+// '/' works everywhere, but a path for people or for other programs should look as they expect.
+std::string WithSystemSeparators(std::string path);
+// Whether files on this system can have these names.
+bool CanStore(std::string_view relative_path);
+
 // These follow links.
 bool Exists(const std::string& path);
 bool IsFolder(const std::string& path);
 std::optional<uint64_t> FileSize(const std::string& path);  // nothing unless it is a regular file
 int64_t ChangeTime(const std::string& path);                // only for comparing
 bool SameFile(const std::string& a, const std::string& b);
-std::string RealPath(const std::string& path);  // empty if it leads nowhere
+std::string RealPath(const std::string& path);  // with '/'; empty if it leads nowhere
 uint64_t FreeBytes(const std::string& folder);
 
 // The names in a folder, sorted; none if it cannot be read.
@@ -36,8 +49,10 @@ std::string ReadFile(const std::string& path, uint64_t max_bytes);
 
 // These make the folders that they need, and the new file appears whole or not at all.
 void WriteFile(const std::string& path, std::string_view bytes);
-// `target` is relative to the link's folder. Where there are no symbolic links, it makes a hard link or a copy.
-void Link(const std::string& target, const std::string& path);
+// A hard link, or else a copy.
+void Duplicate(const std::string& source, const std::string& path);
+// A symbolic link; `target` is relative to its folder. False on Windows, and wherever else there are none.
+bool Link(const std::string& target, const std::string& path);
 
 void Rename(const std::string& from, const std::string& to);
 // Removes a file, a link or a whole folder, if it is there, and gives the bytes freed.
@@ -63,11 +78,13 @@ class File {
   bool TryLock();
 
  private:
+  static constexpr size_t kBlockBytes = size_t{256} << 10;
+
   void Open();
 
   std::string path_;
   Mode mode_;
-  int descriptor_ = -1;
+  int descriptor_ = -1;  // on Windows a handle, of which only 32 bits count
   std::string block_;
 };
 

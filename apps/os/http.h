@@ -27,10 +27,9 @@ struct HttpResponse {
   std::map<std::string, std::string> headers;  // names in lower case
   std::string redirect;                        // an absolute URL, or empty
 
-  std::string Header(const std::string& name) const {
-    const auto found = headers.find(name);
-    return found == headers.end() ? "" : found->second;
-  }
+  std::string Header(const std::string& name) const;
+  // Takes in the status line or a header.
+  void AddLine(std::string_view line);
 };
 
 class HttpClient {

@@ -11,6 +11,13 @@ namespace lodger::app::os {
 // Call first. Makes Ctrl-C exit with 130, and a closed pipe or a file size limit an error instead of a signal.
 void PrepareProcess();
 
+// One of the program's arguments, as UTF-8 if it can be.
+#ifdef _WIN32
+std::string ArgumentText(const wchar_t* argument);
+#else
+std::string ArgumentText(const char* argument);
+#endif
+
 // While one of these lives, Ctrl-C only sets a flag, so that the work can stop in good order. A third press exits.
 class InterruptScope {
  public:
@@ -42,9 +49,11 @@ void WriteError(std::string_view bytes) noexcept;
 
 // Empty if unset.
 std::string Environment(const std::string& name);
+// On Windows, fills in each %NAME%.
+std::string WithPercentVariables(const std::string& text);
 std::string HomeFolder();
 
-// Null if it cannot be opened. It stays open for the life of the process.
+// Null if it cannot be opened. It stays open for the life of the process. On Windows it must be one of the system's.
 void* OpenLibrary(const char* name);
 void* FindSymbol(void* library, const char* name);
 

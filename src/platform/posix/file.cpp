@@ -16,8 +16,8 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "platform/file_shared.h"
 #include "platform/memory.h"
-#include "platform/system.h"
 
 namespace lodger {
 namespace {
@@ -31,9 +31,7 @@ namespace {
 }
 
 const char* Native(const std::string& path) {
-  if (path.find('\0') != std::string::npos) {
-    Fail(ErrorCode::kInvalidArgument, "The path ", Quoted(path), " holds a NUL character.");
-  }
+  RequireNoNul(path);
   return path.c_str();
 }
 
@@ -100,7 +98,7 @@ class Reader {
     if (fstat(descriptor_, &raw) == 0) status_ = Convert(raw);
     if (status_.kind != FileStatus::Kind::kFile) {
       close(descriptor_);
-      Fail(ErrorCode::kIo, "Cannot read ", path, ": it is not a regular file.");
+      FailNotRegular(path);
     }
   }
   Reader(const Reader&) = delete;
@@ -178,15 +176,7 @@ std::string ReadFile(const std::string& path, uint64_t max_bytes) {
     if (count > 0) bytes.append(chunk.data(), count);
     if (count < 0 && errno != EINTR) FailOn("read", path);
   }
-  Fail(ErrorCode::kLimit, path, " is larger than the limit of ", Grouped(max_bytes), " bytes for such a file.");
-}
-
-std::string ReadFileOrEmpty(const std::string& path, uint64_t max_bytes) {
-  try {
-    return ReadFile(path, max_bytes);
-  } catch (const Error&) {
-    return "";
-  }
+  FailTooLarge(path, max_bytes);
 }
 
 MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
@@ -223,7 +213,7 @@ void MappedFile::Populate(std::span<const std::byte> part) const noexcept {
 
 AtomicFile::AtomicFile(std::string path)
     : path_(std::move(path)),
-      temporary_path_(Concat(path_, ".", RandomSeed() % 1'000'000'000'000, kSuffix)),
+      temporary_path_(TemporaryPathBeside(path_)),
       descriptor_(open(Native(temporary_path_), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
   if (descriptor_ < 0) FailOn("write", path_);
 }

@@ -104,15 +104,7 @@ struct Transfer {
 };
 
 size_t OnHeader(char* data, size_t /*one*/, size_t size, Transfer* transfer) {
-  const bool fine = transfer->Guard([&] {
-    const std::string_view line(data, size);
-    HttpResponse& response = transfer->response;
-    if (line.starts_with("HTTP/")) {  // a proxy's answer may come before the server's
-      response = {static_cast<int>(ParseInteger(line.substr(line.find(' ') + 1, 3)).value_or(0))};
-    } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
-      response.headers[Lowercase(line.substr(0, colon))] = Trimmed(line.substr(colon + 1));
-    }
-  });
+  const bool fine = transfer->Guard([&] { transfer->response.AddLine({data, size}); });
   return fine ? size : 0;
 }
 
