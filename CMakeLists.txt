@@ -3,6 +3,7 @@ project(Lodger VERSION 0.1.0 DESCRIPTION "Language models on your own machine" L
 
 option(LODGER_BUILD_APPS "Build the lodger command and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(LODGER_BUILD_TESTS "Build the native tests and microbenchmarks" OFF)
+option(LODGER_BUILD_JNI "Build the JNI bridge of the Kotlin library" OFF)
 option(LODGER_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 set(LODGER_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
@@ -16,6 +17,9 @@ add_subdirectory(src)
 if(LODGER_BUILD_APPS)
   add_subdirectory(apps)
   include(cmake/Examples.cmake)
+endif()
+if(LODGER_BUILD_JNI)
+  add_subdirectory(bindings/kotlin/jni)
 endif()
 include(cmake/Install.cmake)
 if(LODGER_BUILD_TESTS)

@@ -6,6 +6,7 @@ PYTHON ?= python3
 MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
 QUANT ?= Q8_0
 PLATFORMS ?= manylinux arm64 windows
+KOTLIN_PRESETS ?= release
 
 BUILD := build/$(PRESET)
 VENV := build/venv
@@ -26,6 +27,7 @@ configure = cmake --preset $(1) $(2) $(CMAKE_FLAGS) >&2
 compile = $(call configure,$(1),$(3)) && MAKEFLAGS=-s cmake --build --preset $(1) --parallel $(JOBS) --target $(2) >&2
 
 .PHONY: build run test test-all test-slow test-sanitizers lint format bench clean
+.PHONY: kotlin kotlin-native aar apk test-kotlin lint-kotlin
 .NOTPARALLEL:
 
 build: $(if $(filter manylinux arm64,$(PRESET)),$(VENV)/cross.installed)
@@ -44,7 +46,7 @@ test: $(VENV)/test.installed
 	ctest --preset release --parallel $(JOBS)
 	LODGER_BUILD=build/release $(VENV)/bin/python -m pytest -m "not slow"
 
-test-all: test test-sanitizers test-slow
+test-all: test test-sanitizers test-slow test-kotlin
 
 test-sanitizers:
 	@$(call compile,asan,lodger_tests)
@@ -57,7 +59,7 @@ test-slow: $(VENV)/test.installed
 	@$(call compile,release,lodger_cli)
 	LODGER_BUILD=build/release $(VENV)/bin/python -m pytest -m slow
 
-lint: $(VENV)/lint.installed
+lint: $(VENV)/lint.installed lint-kotlin
 	$(NATIVE_SOURCES) | xargs $(VENV)/bin/clang-format --dry-run --Werror
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
@@ -68,6 +70,7 @@ lint: $(VENV)/lint.installed
 format: $(VENV)/lint.installed
 	$(NATIVE_SOURCES) | xargs $(VENV)/bin/clang-format -i
 	$(VENV)/bin/ruff format
+	$(GRADLE_JVM) :ktlintFormat
 
 .PHONY: wheels test-wheels
 wheels: $(VENV)/wheels.installed $(if $(filter manylinux arm64,$(PLATFORMS)),$(VENV)/cross.installed)
@@ -80,6 +83,31 @@ test-wheels: wheels $(VENV)/test.installed
 bench: build
 	@$(PYTHON) -m bench --lodger $(BUILD)/bin/lodger $(if $(PEER),--peer "$(PEER)") $(if $(WORK),--work "$(WORK)") \
 	  $(if $(ROWS),--rows "$(ROWS)") $(if $(ROUNDS),--rounds $(ROUNDS)) $(if $(RESULTS),--results "$(RESULTS)")
+
+# GRADLE_FLAGS= keeps a daemon, which makes later builds quicker.
+GRADLE_FLAGS ?= --no-daemon
+GRADLE_ANDROID = bindings/kotlin/run-gradle --quiet $(GRADLE_FLAGS)
+GRADLE_JVM = $(GRADLE_ANDROID) -Plodger.android=false "-Plodger.presets=$(KOTLIN_PRESETS)"
+
+kotlin-native: $(if $(filter manylinux arm64,$(KOTLIN_PRESETS)),$(VENV)/cross.installed)
+	@for preset in $(KOTLIN_PRESETS); do $(call compile,$$preset,lodger lodger_jni,-DLODGER_BUILD_JNI=ON) || exit; done
+
+kotlin: kotlin-native
+	$(GRADLE_JVM) :core:dist
+
+test-kotlin: kotlin-native $(VENV)/test.installed
+	@$(call compile,release,lodger_cli)
+	$(GRADLE_JVM) :core:dist prepareTests
+	LODGER_BUILD=build/release $(VENV)/bin/python -m pytest tests/kotlin
+
+lint-kotlin:
+	$(GRADLE_JVM) :ktlint
+
+aar:
+	$(GRADLE_ANDROID) -Plodger.android=true :android:dist
+
+apk:
+	$(GRADLE_ANDROID) -Plodger.android=true :sample:dist
 
 clean:
 	rm -rf build

@@ -1,0 +1,73 @@
+package lodger
+
+/** One turn of a chat. Control tokens spelt in it stay text. */
+public class Message private constructor(
+    public val role: String,
+    public val content: String,
+    public val toolCalls: List<ToolCall>,
+    /** The call that a "tool" message answers. */
+    public val toolCallId: String?,
+    /** The name of the tool or participant. */
+    public val name: String?,
+    /** What the assistant thought before it answered. */
+    public val reasoning: String?,
+) {
+    public constructor(role: String, content: String) : this(role, content, emptyList(), null, null, null)
+
+    public fun withToolCalls(calls: List<ToolCall>): Message =
+        Message(role, content, calls.toList(), toolCallId, name, reasoning)
+
+    public fun withName(name: String): Message = Message(role, content, toolCalls, toolCallId, name, reasoning)
+
+    public fun withReasoning(reasoning: String): Message =
+        Message(role, content, toolCalls, toolCallId, name, reasoning)
+
+    internal fun fields(): Map<String, Any?> = given(
+        "role" to role,
+        "content" to content,
+        "tool_calls" to toolCalls.map { it.fields() }.ifEmpty { null },
+        "tool_call_id" to toolCallId,
+        "name" to name,
+        "reasoning_content" to reasoning,
+    )
+
+    override fun equals(other: Any?): Boolean = other is Message && fields() == other.fields()
+
+    override fun hashCode(): Int = fields().hashCode()
+
+    override fun toString(): String = "Message${fields()}"
+
+    public companion object {
+        @JvmStatic
+        public fun system(content: String): Message = Message("system", content)
+
+        @JvmStatic
+        public fun user(content: String): Message = Message("user", content)
+
+        @JvmStatic
+        public fun assistant(content: String): Message = Message("assistant", content)
+
+        @JvmStatic
+        public fun toolResult(callId: String, content: String): Message =
+            Message("tool", content, emptyList(), callId, null, null)
+    }
+}
+
+/** A function that the model may ask for. [parameters] is a JSON Schema, as text. */
+public class Tool(public val name: String, public val description: String, public val parameters: String) {
+    private val schema = parseObject(parameters, "The parameters of the tool $name")
+
+    internal fun fields(): Map<String, Any?> = mapOf(
+        "type" to "function",
+        "function" to mapOf("name" to name, "description" to description, "parameters" to schema),
+    )
+}
+
+/** A call that the assistant made earlier in a chat. [arguments] is a JSON object, as text. */
+public class ToolCall(public val id: String, public val name: String, public val arguments: String) {
+    internal fun fields(): Map<String, Any?> =
+        mapOf("id" to id, "type" to "function", "function" to mapOf("name" to name, "arguments" to arguments))
+}
+
+internal fun chatRequest(messages: List<Message>, options: ChatOptions): Map<String, Any?> =
+    options.fields() + ("messages" to messages.map { it.fields() })

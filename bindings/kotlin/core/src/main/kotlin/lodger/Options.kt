@@ -1,0 +1,163 @@
+package lodger
+
+import java.io.File
+
+// Options are set in a lambda, on an object that only the library makes, so adding one breaks no compiled caller.
+// Null leaves the choice to the model or the library. docs/c-api.md has the defaults and ranges.
+
+/** How a model is loaded. */
+public class LoadOptions internal constructor() {
+    /** "auto", "cpu" or "reference". */
+    public var device: String? = null
+
+    public var threads: Int? = null
+
+    /** The most tokens in a sequence, prompt and reply together. */
+    public var contextSize: Int? = null
+
+    /** Quantises unquantised weights while loading, as in "q8_0". */
+    public var quant: String? = null
+
+    /** How keys and values are stored. */
+    public var kv: KvType? = null
+
+    /** Where packed weights are kept for the next load. On Android it starts as a folder in the app's cache. */
+    public var cacheDir: File? = null
+
+    /** Neither reads nor writes packed weights. */
+    public var noCache: Boolean = false
+
+    /** In bytes; a model that cannot fit is refused. On Android it starts as ActivityManager's figure. */
+    public var availableMemory: Long? = null
+
+    internal fun toJson(): ByteArray = given(
+        "device" to device,
+        "threads" to threads,
+        "context" to contextSize,
+        "quant" to quant,
+        "kv" to kv?.name?.lowercase(),
+        "cache_dir" to cacheDir?.path,
+        "no_cache" to noCache,
+        "available_memory" to availableMemory,
+    ).toJson()
+}
+
+public enum class KvType { F16, Q8_0 }
+
+/** How a reply is generated. */
+public open class GenerateOptions internal constructor() {
+    /** By default a reply may fill the context. */
+    public var maxTokens: Int? = null
+
+    /** 0 always picks the best token. */
+    public var temperature: Double? = null
+
+    public var topK: Int? = null
+    public var topP: Double? = null
+    public var minP: Double? = null
+    public var repeatPenalty: Double? = null
+    public var presencePenalty: Double? = null
+    public var frequencyPenalty: Double? = null
+
+    /** Added to the logits of these token ids. */
+    public var logitBias: Map<Int, Double> = emptyMap()
+
+    /** With the same seed, a request gives the same reply. */
+    public var seed: Long? = null
+
+    /** The reply ends just before the first of these. */
+    public var stop: List<String> = emptyList()
+
+    /** End tokens do not end the reply. */
+    public var ignoreEos: Boolean = false
+
+    /** Fills [Piece.logprobs], and lists this many of the likeliest tokens with each. */
+    public var logprobs: Int? = null
+
+    internal open fun fields(): Map<String, Any?> = given(
+        "max_tokens" to maxTokens,
+        "temperature" to temperature,
+        "top_k" to topK,
+        "top_p" to topP,
+        "min_p" to minP,
+        "repeat_penalty" to repeatPenalty,
+        "presence_penalty" to presencePenalty,
+        "frequency_penalty" to frequencyPenalty,
+        "logit_bias" to logitBias.toMap().ifEmpty { null },
+        "seed" to seed,
+        "stop" to stop.toList().ifEmpty { null },
+        "ignore_eos" to ignoreEos,
+        "logprobs" to logprobs?.let { true },
+        "top_logprobs" to logprobs,
+    )
+}
+
+/** Adds what a chat template reads. Maps may hold strings, numbers, booleans, null, lists and maps. */
+public class ChatOptions internal constructor() : GenerateOptions() {
+    /** The functions that the template describes to the model. */
+    public var tools: List<Tool> = emptyList()
+
+    public var documents: List<Map<String, Any?>> = emptyList()
+
+    /** More variables for the template, such as `enable_thinking`. */
+    public var templateVariables: Map<String, Any?> = emptyMap()
+
+    /** Jinja text to use, or the name of one of the model's templates. */
+    public var chatTemplate: String? = null
+
+    /** Ends the prompt with the start of a new reply. True unless the last message is continued. */
+    public var addGenerationPrompt: Boolean? = null
+
+    /** The model extends the last message. */
+    public var continueFinalMessage: Boolean = false
+
+    override fun fields(): Map<String, Any?> = super.fields() +
+        given(
+            "tools" to tools.map { it.fields() }.ifEmpty { null },
+            "documents" to documents.toList().ifEmpty { null },
+            "chat_template_kwargs" to templateVariables.toMap().ifEmpty { null },
+            "chat_template" to chatTemplate,
+            "add_generation_prompt" to addGenerationPrompt,
+            "continue_final_message" to continueFinalMessage.takeIf { it },
+        )
+}
+
+/** What a benchmark measures. */
+public class BenchOptions internal constructor() {
+    /** Tokens read as one prompt; 0 skips this half. */
+    public var prompt: Int? = null
+
+    /** Single-token steps; 0 skips this half. */
+    public var generate: Int? = null
+
+    /** Tokens already in the context. */
+    public var depth: Int? = null
+
+    /** Sequences that generate together. */
+    public var parallel: Int? = null
+
+    public var repeat: Int? = null
+
+    /** Also times each step of the plan, in [Benchmark.json]. */
+    public var steps: Boolean = false
+
+    internal fun toJson(): ByteArray = given(
+        "prompt" to prompt,
+        "generate" to generate,
+        "depth" to depth,
+        "parallel" to parallel,
+        "repeat" to repeat,
+        "steps" to steps,
+    ).toJson()
+}
+
+/** How a file is downloaded. */
+public class DownloadOptions internal constructor() {
+    /** The file's SHA-256 in hexadecimal. By default it is the one that the Hugging Face hub announces, if any. */
+    public var sha256: String? = null
+
+    /** A bearer token. It goes only to the scheme, host and port of the address that you gave. */
+    public var token: String? = null
+}
+
+internal fun given(vararg fields: Pair<String, Any?>): Map<String, Any?> = fields.filter { it.second != null }.toMap()

@@ -1,0 +1,94 @@
+package lodger
+
+import kotlinx.coroutines.flow.Flow
+import kotlinx.coroutines.flow.toList
+
+/** Everything that a reply has gained since the piece before. A slow collector gets fewer, longer pieces. */
+public class Piece internal constructor(
+    /** Whole characters; may be empty. */
+    public val text: String,
+    /** The new token ids, including an end token. */
+    public val tokens: List<Int>,
+    /** One for each of [tokens], if [GenerateOptions.logprobs] is set. */
+    public val logprobs: List<TokenLogprob>,
+    /** Set on the last piece, and on no other. */
+    public val finishReason: FinishReason?,
+    /** Set on the last piece, unless the model was unloaded. */
+    public val usage: Usage?,
+) {
+    override fun toString(): String = "Piece(text=$text, tokens=$tokens, finishReason=$finishReason)"
+}
+
+/** Why a reply ended. Later versions may add reasons. */
+public enum class FinishReason {
+    /** An end token or a stop string. */
+    STOP,
+
+    /** [GenerateOptions.maxTokens], or a full context; [Usage.contextFull] tells which. */
+    LENGTH,
+
+    /** The model was unloaded during the reply. */
+    CANCELLED,
+}
+
+/** A token's log-probability, before any sampling option. */
+public class TokenLogprob internal constructor(fields: Fields) {
+    public val id: Int = fields.int("id")
+    public val logprob: Double = fields.doubleOrNull("logprob") ?: Double.NEGATIVE_INFINITY
+
+    /** The likeliest tokens at this place, best first. */
+    public val top: List<TokenLogprob> = fields.children("top").map(::TokenLogprob)
+}
+
+/** What a reply took. */
+public class Usage internal constructor(event: Fields, public val generatedTokens: Int) {
+    public val promptTokens: Int = event.int("prompt_tokens")
+
+    /** How much of the prompt did not have to be computed. */
+    public val cachedTokens: Int = event.int("cached_tokens")
+
+    /** Whether the context ended the reply. */
+    public val contextFull: Boolean = event.flag("context_full")
+
+    public val device: String = event.text("device")
+    public val seed: Long = event.long("seed")
+    public val loadMs: Double = event.timing("load_ms")
+
+    /** From the start of the work to the first token. */
+    public val promptMs: Double = event.timing("prompt_ms")
+
+    /** From the first token to the last. */
+    public val generateMs: Double = event.timing("generate_ms")
+
+    /** The speed after the first token; 0 for a shorter reply. */
+    public val tokensPerSecond: Double
+        get() = if (generatedTokens > 1 && generateMs > 0) (generatedTokens - 1) * 1000 / generateMs else 0.0
+}
+
+/** Collects a reply into one piece. */
+public suspend fun Flow<Piece>.joined(): Piece {
+    val pieces = toList()
+    return Piece(
+        pieces.joinToString("") { it.text },
+        pieces.flatMap { it.tokens },
+        pieces.flatMap { it.logprobs },
+        pieces.lastOrNull()?.finishReason,
+        pieces.lastOrNull()?.usage,
+    )
+}
+
+internal fun pieceOf(json: ByteArray, earlierTokens: Int): Piece {
+    val event = Fields(json.decodeToString())
+    val tokens = event.texts("tokens").map { it.toInt() }
+    val reason =
+        when (event.textOrNull("finish_reason")) {
+            null -> null
+            "length" -> FinishReason.LENGTH
+            "cancelled" -> FinishReason.CANCELLED
+            else -> FinishReason.STOP
+        }
+    val usage = reason?.let { Usage(event, earlierTokens + tokens.size) }
+    return Piece(event.text("text"), tokens, event.children("logprobs").map(::TokenLogprob), reason, usage)
+}
+
+private fun Fields.timing(key: String) = child("timings")?.doubleOrNull(key) ?: 0.0

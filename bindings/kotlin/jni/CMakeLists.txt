@@ -1,0 +1,32 @@
+# The bridge opens liblodger at run time, so it links nothing of it and can serve any copy of it.
+
+add_library(lodger_jni SHARED lodger_jni.cpp)
+target_include_directories(lodger_jni PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_compile_options(lodger_jni PRIVATE -fno-exceptions -fno-rtti)
+
+if(ANDROID)
+  foreach(target lodger lodger_jni)
+    target_link_options(${target} PRIVATE LINKER:-z,max-page-size=16384 LINKER:-z,common-page-size=16384)
+  endforeach()
+else()
+  # FindJNI would refuse this machine's JDK in a cross build, yet its headers describe every 64-bit target.
+  find_program(LODGER_JAVAC javac HINTS ENV JAVA_HOME PATH_SUFFIXES bin NO_CMAKE_FIND_ROOT_PATH)
+  get_filename_component(javac "${LODGER_JAVAC}" REALPATH)
+  get_filename_component(include "${javac}/../../include" ABSOLUTE)
+  file(GLOB machine_header "${include}/*/jni_md.h")
+  if(NOT machine_header)
+    message(FATAL_ERROR "The JNI headers were not found. Install a JDK (Debian: openjdk-17-jdk-headless), or set JAVA_HOME.")
+  endif()
+  get_filename_component(machine_include "${machine_header}" DIRECTORY)
+  target_include_directories(lodger_jni SYSTEM PRIVATE "${include}" "${machine_include}")
+endif()
+
+if(WIN32)
+  set_target_properties(lodger_jni PROPERTIES PREFIX "")
+  target_link_options(lodger_jni PRIVATE -static)
+else()
+  target_link_libraries(lodger_jni PRIVATE ${CMAKE_DL_LIBS})
+endif()
+if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
+  target_link_options(lodger_jni PRIVATE LINKER:--as-needed LINKER:--no-undefined)
+endif()

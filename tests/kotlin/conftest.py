@@ -1,0 +1,53 @@
+"""The models that the Kotlin tests run. `make test-kotlin` builds everything else that they need."""
+
+import json
+import shutil
+import subprocess
+import zipfile
+from dataclasses import replace
+
+import pytest
+
+from tests.cli.tiny import CHAT_TEMPLATE, TINY
+
+MODELS = [
+    replace(TINY, name="first"),
+    replace(TINY, name="second", hidden=256, heads=4, feed_forward=512),
+    replace(TINY, name="slow", hidden=512, heads=8, kv_heads=8, head_size=64, feed_forward=2048, layers=6, dtype="F16"),
+]
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory, lodger_bin):
+    """A folder with each model as NAME/ and NAME.gguf, the command's answer in NAME.reply, and an APK with assets."""
+    root = tmp_path_factory.mktemp("models")
+    for model in MODELS:
+        folder = model.write(root / model.name)
+        settings = {"bos_token": "<s>", "eos_token": "</s>", "chat_template": CHAT_TEMPLATE}
+        (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+        (folder / "generation_config.json").write_text(json.dumps({"do_sample": False}))
+        subprocess.run([lodger_bin, "quantize", folder, f"{folder}.gguf", "--quant", "q8_0"], check=True)
+
+    for name in ("first", "second"):
+        command = [lodger_bin, "run", root / f"{name}.gguf", "Name three rivers.", "--context", "4096", "--json"]
+        reply = json.loads(subprocess.check_output(command, stdin=subprocess.DEVNULL))["text"]
+        (root / f"{name}.reply").write_bytes(reply.encode())
+
+    with zipfile.ZipFile(root / "app.apk", "w") as apk:
+        apk.write(root / "first.gguf", "assets/stored.gguf", zipfile.ZIP_STORED)
+        apk.write(root / "first.gguf", "assets/deflated.gguf", zipfile.ZIP_DEFLATED)
+    yield root
+    shutil.rmtree(root)
+
+
+@pytest.fixture(scope="session")
+def shared_library(tool):
+    """Gives a function that compiles C source into a shared library."""
+
+    def build(path, source, *flags):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        command = [tool("cc"), "-shared", "-fPIC", "-x", "c", "-", "-x", "none", "-o", path, *flags]
+        subprocess.run(command, input=source, text=True, check=True)
+        return path
+
+    return build
