@@ -10,7 +10,7 @@ KOTLIN_PRESETS ?= release
 
 BUILD := build/$(PRESET)
 VENV := build/venv
-NATIVE_SOURCES = find apps bench examples include src tests -name '*.h' -o -name '*.hpp' -o -name '*.c' -o -name '*.cpp'
+NATIVE_SOURCES = find apps bench bindings/kotlin/jni examples include src tests -name '*.h' -o -name '*.hpp' -o -name '*.c' -o -name '*.cpp'
 
 # The prompt reaches the shell as a variable, and make never expands it, so it may hold any character.
 unexport PROMPT
@@ -64,7 +64,7 @@ lint: $(VENV)/lint.installed lint-kotlin
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
-	@$(call configure,release,-DLODGER_BUILD_TESTS=ON)
+	@$(call configure,release,-DLODGER_BUILD_TESTS=ON -DLODGER_BUILD_JNI=ON)
 	$(NATIVE_SOURCES) | grep '\.cpp$$' | xargs -P $(JOBS) -n 1 $(VENV)/bin/clang-tidy --quiet -p build/release
 
 format: $(VENV)/lint.installed
