@@ -76,7 +76,7 @@ class Workspace:
         if not (venv / "installed").exists():
             note(f"Installing PyTorch for llama.cpp's converter into {venv}; this takes minutes, once")
             run(sys.executable, "-m", "venv", venv)
-            run(venv / "bin" / "python", "-m", "pip", "install", "-r", ROOT / "bench" / "requirements.txt")
+            run(venv / "bin" / "python", "-m", "pip", "install", "--no-compile", "-r", ROOT / "bench" / "requirements.txt")
             (venv / "installed").touch()
         return venv / "bin" / "python"
 
