@@ -42,6 +42,8 @@ def installed(python, lodger_bin, lodger_lib, tmp_path):
     native.mkdir(exist_ok=True)
     shutil.copy(lodger_bin, native)
     shutil.copy(lodger_lib, native)
+    (record := tmp_path / "site" / f"lodger-{package.__version__}.dist-info").mkdir()
+    (record / "RECORD").write_text(f"lodger/_native/liblodger.so,sha256=,{lodger_lib.stat().st_size}\n")
     python.environment["PYTHONPATH"] = str(tmp_path / "site")
     del python.environment["LODGER_LIBRARY"]
     return native

@@ -161,6 +161,11 @@ def test_a_frozen_or_embedding_program_is_never_started_again(python, shop, lodg
     assert python("-c", f"{start}; print(lodger.libinfo()['ok'])").stdout == b"True\n"
 
 
+def test_another_file_in_the_librarys_place_cannot_crash_the_host(python, shop, installed):
+    shop.build("lodger", shop.at_start("__builtin_trap()")).replace(installed / "liblodger.so")
+    broken.check_diagnosis(python(PROGRAMS / "diagnose.py").stdout, shop.path("lodger"), "crashed", "--force-reinstall")
+
+
 def test_a_program_that_only_looks_like_python_is_started_once(python, shop, tmp_path):
     broken.other_version(shop)
     script = "import sys, json, lodger; sys.executable = sys.argv[1]; print(json.dumps(lodger.libinfo()))"

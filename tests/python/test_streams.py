@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import json
+import shutil
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -86,7 +87,7 @@ def test_many_async_streams_give_the_same_replies(tiny):
 def test_an_async_stream_never_blocks_the_loop(tiny):
     async def main():
         # Tokenising this takes long, and happens before the error.
-        task = asyncio.create_task(tiny.astream("the " * 1_500_000).reply())
+        task = asyncio.create_task(tiny.astream("the" * 1_000_000).reply())
         gaps, before = [], time.thread_time()
         while not task.done():
             await asyncio.sleep(0.005)
@@ -193,6 +194,8 @@ def test_ctrl_c_is_prompt_everywhere(python, model, hollow, tmp_path):
     assert len(delays) == 7 and max(delays.values()) < 2, delays
 
 
-def test_the_example_keeps_a_history(python, model):
-    errors = python(ROOT / "examples/chat.py", model, stdin=b"one\ntwo\nshow\n", status=1).stderr.decode()
-    assert "load     100%" in errors and '<<["one", ' in errors and ', "two", ' in errors
+def test_the_example_keeps_a_history(python, model, tmp_path):
+    silent = shutil.copytree(model, tmp_path / "silent")
+    (silent / "generation_config.json").write_text(json.dumps({"eos_token_id": list(range(301))}))
+    errors = python(ROOT / "examples/chat.py", silent, stdin=b"one\ntwo\nshow\n", status=1).stderr.decode()
+    assert "load     100%" in errors and '<<["one", "", "two", ""]>>' in errors

@@ -69,6 +69,8 @@ def plain(where: str, value: Any) -> Any:
         if not math.isfinite(value):
             raise InvalidValueError(f"{where} must be a finite number, not {value}.")
         return float(value)
+    if isinstance(value, array) and value.typecode == "i":
+        return value.tolist()
     if isinstance(value, Mapping):
         for key in value:
             check_type(f"Each key of {where}", key, str | int)
@@ -97,5 +99,5 @@ def encode_request(prompt: Any, system: str | None, raw: bool, options: Mapping[
     elif isinstance(prompt, bytes | bytearray) or not isinstance(prompt, Iterable):
         raise wrong_type("prompt", "str or a list of token ids", prompt)
     else:
-        body["prompt"] = prompt if isinstance(prompt, str) else encode_tokens("prompt", prompt).tolist()
+        body["prompt"] = prompt if isinstance(prompt, str) else encode_tokens("prompt", prompt)
     return encode_json(body)

@@ -3,6 +3,8 @@
 import os
 import sys
 
+from lodger._version import __version__
+
 WINDOWS = sys.platform == "win32"
 LIBRARY_VARIABLE = "LODGER_LIBRARY"
 
@@ -18,6 +20,21 @@ def library_is_named() -> bool:
 
 def library_path() -> str:
     return os.path.abspath(os.path.expanduser(os.environ.get(LIBRARY_VARIABLE) or BUNDLED_LIBRARY))
+
+
+def is_as_installed(path: str) -> bool:
+    """Whether this is the package's own library, with the size that the installer recorded."""
+    site = os.path.dirname(os.path.dirname(_NATIVE))
+    try:
+        with open(
+            os.path.join(site, f"lodger-{__version__}.dist-info", "RECORD"), encoding="utf-8", errors="replace"
+        ) as record:
+            start, end = f"lodger/_native/{os.path.basename(path)},", f",{os.path.getsize(path)}"
+            return path == BUNDLED_LIBRARY and any(
+                row.startswith(start) and row.strip().endswith(end) for row in record
+            )
+    except OSError:
+        return False
 
 
 def command_path() -> str:

@@ -1,8 +1,6 @@
 """From a model's name to an open handle."""
 
 import os
-import shutil
-import tempfile
 from contextlib import suppress
 from typing import Any
 
@@ -56,8 +54,12 @@ class Source:
 
     def _approve(self, is_gguf: bool, config: str | None) -> None:
         """The library judges options before the path, and config.json before the weights, so neither costs them."""
+        import shutil
+        import tempfile
+
         assert self._hub_name is not None
-        with tempfile.TemporaryDirectory() as folder:
+        # Without a temporary folder, the same errors come after the download.
+        with suppress(OSError), tempfile.TemporaryDirectory() as folder:
             with suppress(NotFoundError):
                 _open(os.path.join(folder, "absent"), self._hub_options(is_gguf))
             if config is None:

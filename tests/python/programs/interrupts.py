@@ -33,7 +33,7 @@ for name, work in {
     "stream": lambda: list(model.stream("hi", ignore_eos=True)),
     "prompt": lambda: model.complete("\1" * 900_000),
     "logits": lambda: model.logits([1] * 900_000, first=-1),
-    "tokenize": lambda: model.tokenize("the " * 6_000_000),
+    "tokenize": lambda: model.tokenize("the" * 10_000_000),
 }.items():
     threading.Timer(0.2, interrupt, [name]).start()
     try:

@@ -28,6 +28,6 @@ attempt("open", 100, lambda: lodger.Model(hollow))
 attempt("load", 4500, lambda: lodger.Model(hollow, no_cache=True))
 attempt("logits", 100, lambda: model.logits([1] * 900_000))
 attempt("tokenize", 100, lambda: model.tokenize(text))
-attempt("generate", 1, lambda: [stream.reply() for stream in [model.stream([1] * 50_000, raw=True)]])
+attempt("generate", 1, model.stream([1] * 50_000, raw=True).reply)
 outcomes["afterwards"] = model.chat("hi", seed=1, max_tokens=9).tokens
 print(json.dumps(outcomes))

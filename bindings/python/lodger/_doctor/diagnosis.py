@@ -55,7 +55,7 @@ def _likeliest(order: list[Dependency], whole: trial.Trial) -> Dependency:
 def load_or_explain(path: str) -> ctypes.CDLL:
     order, fault = check_files(path)
     # The package's own library runs no code when it is loaded, and needs only the system's. Any other might.
-    if not fault and (_paths.library_is_named() or any(step.binary for step in order[:-1])):
+    if not fault and (not _paths.is_as_installed(path) or any(step.binary for step in order[:-1])):
         rehearsal = trial.in_child([path])
         if rehearsal and rehearsal.fatal:
             fault = explain(order, rehearsal)

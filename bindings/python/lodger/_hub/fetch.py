@@ -70,7 +70,10 @@ def _pull(
     def download(path: str, **options: Any) -> str:
         with _hub_errors(name):
             damaged = cached_size(path) not in (None, sizes[path])
-            return str(hub.hf_hub_download(name.repository, path, revision=commit, force_download=damaged, **options))
+            local = str(hub.hf_hub_download(name.repository, path, revision=commit, force_download=damaged, **options))
+        if not os.path.exists(local):
+            raise FileError(f"{local} was downloaded, but links do not work there. Set HF_HUB_DISABLE_SYMLINKS=1.")
+        return local
 
     quiet = {"tqdm_class": _bar_class(lambda _: None)}
     selection = select(sizes, False, name, weights, lambda path: Path(download(path, **quiet)).read_bytes())
