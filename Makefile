@@ -65,7 +65,7 @@ lint: $(VENV)/lint.installed lint-kotlin
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
 	@$(call configure,release,-DLODGER_BUILD_TESTS=ON -DLODGER_BUILD_JNI=ON)
-	$(NATIVE_SOURCES) | grep '\.cpp$$' | xargs -P $(JOBS) -n 1 $(VENV)/bin/clang-tidy --quiet -p build/release
+	$(NATIVE_SOURCES) | grep '\.cpp$$' | xargs $(VENV)/bin/python -m tools.tidy build/release
 
 format: $(VENV)/lint.installed
 	$(NATIVE_SOURCES) | xargs $(VENV)/bin/clang-format -i

@@ -79,3 +79,16 @@ def test_programs_and_public_headers_see_nothing_of_src():
         if ".." in header or (SOURCE / header).is_file()
     ]
     assert wrong == []
+
+
+def test_no_using_declaration_or_namespace_alias_is_unused():
+    """clang-tidy looks for these only in a unit's main file, which in a unity build holds no code."""
+    declaration = re.compile(r"^(?:using [\w:]*::(\w+);|namespace (\w+) =)", re.MULTILINE)
+    texts = {
+        path: path.read_text(encoding="utf-8")
+        for folder in ("src", "apps", "bench", "bindings/kotlin/jni", "tests")
+        for path in (ROOT / folder).rglob("*.cpp")
+    }
+    names = [(path, "".join(found)) for path, text in texts.items() for found in declaration.findall(text)]
+    assert names
+    assert [(path.name, name) for path, name in names if len(re.findall(rf"\b{name}\b", texts[path])) < 2] == []
