@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.binaries import declared_functions
 from tools.tidy import sources_of
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -63,10 +64,8 @@ def vector_functions(objects, binutils):
 
 
 def test_the_library_exports_the_c_api_and_nothing_else(lodger_lib, binutils):
-    declared = re.findall(r"^LODGER_API [^(]*\b(lodger_\w+)\(", (ROOT / "include/lodger/lodger.h").read_text(), re.M)
     exported = binutils("nm", "--dynamic", "--defined-only", "--just-symbols", lodger_lib).split()
-    assert "lodger_version" in declared
-    assert sorted(exported) == sorted(declared)
+    assert sorted(exported) == declared_functions()
 
 
 def test_the_library_needs_only_the_c_library(lodger_lib, binutils):

@@ -46,3 +46,9 @@ def test_only_the_last_job_may_write_and_it_waits_for_all_others():
     assert yaml.safe_load(WORKFLOW.read_text())["permissions"] == {"contents": "read"}
     assert [name for name, job in JOBS.items() if "permissions" in job] == ["publish"]
     assert {*JOBS["publish"]["needs"], "publish"} == set(JOBS)
+
+
+def test_the_make_targets_that_it_calls_exist():
+    called = {target for step in STEPS for target in re.findall(r"^make ([\w-]+)", step.get("run", ""), re.M)}
+    assert called
+    assert called <= set(re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M))

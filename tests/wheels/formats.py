@@ -81,7 +81,7 @@ def pe_hook_owners(path: Path, link_map: Path) -> set[str]:
 
     def owner(address: int) -> str:
         (name,) = [name for start, size, name in code if 0 <= address - int(start, 16) < int(size, 16)]
-        return name.rsplit("/", 1)[-1]
+        return re.sub(r"^.*/|(?<=\()\w+-", "", name)  # without its folder, or the prefix that Automake gave it
 
     hooks = [base + pe.OPTIONAL_HEADER.AddressOfEntryPoint, address_of("DllMain")]
     hooks += until_null(pe.DIRECTORY_ENTRY_TLS.struct.AddressOfCallBacks)

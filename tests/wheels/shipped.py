@@ -30,7 +30,7 @@ def output_of(*command: str | Path, cwd: Path | str = "/", **variables: str) -> 
     return done.stdout
 
 
-def reply(*command: str | Path, model: Path) -> list[dict]:
+def reply(*command: str | Path, model: str | Path, **variables: str) -> list[dict]:
     """Sampled tokens and their log-probabilities, to the last bit."""
     options = [
         "--raw",
@@ -45,6 +45,6 @@ def reply(*command: str | Path, model: Path) -> list[dict]:
         "--quant",
         "Q8_0",
     ]
-    steps = json.loads(output_of(*command, "run", model, PROMPT, *options))["logprobs"]
+    steps = json.loads(output_of(*command, "run", model, PROMPT, *options, **variables))["logprobs"]
     assert len(steps) == 8
     return steps

@@ -98,10 +98,13 @@ def test_a_new_python_runs_the_same_wheel(wheel, model, expected, tmp_path):
 
 @pytest.fixture(scope="module")
 def like_the_native_build(lodger_build):
-    """With the same options, in a folder of the same depth, every object comes from ccache."""
-    cache = (lodger_build / "CMakeCache.txt").read_text()
-    strict = re.search(r"^LODGER_WARNINGS_AS_ERRORS:\w+=(.*)", cache, re.M)[1]
-    return {"SKBUILD_BUILD_DIR": "build/pip", "CMAKE_ARGS": f"-DLODGER_WARNINGS_AS_ERRORS={strict}"}
+    """With the same compiler and options, in a folder of the same depth, every object comes from ccache."""
+    cache = dict(re.findall(r"^(\w+):\w+=(.*)", (lodger_build / "CMakeCache.txt").read_text(), re.M))
+    return {
+        "CXX": cache["CMAKE_CXX_COMPILER"],
+        "CMAKE_ARGS": f"-DLODGER_WARNINGS_AS_ERRORS={cache['LODGER_WARNINGS_AS_ERRORS']}",
+        "SKBUILD_BUILD_DIR": "build/pip",
+    }
 
 
 @pytest.fixture(scope="module")

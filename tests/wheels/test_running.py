@@ -8,6 +8,8 @@ import pytest
 from tests.conftest import unavailable
 from tests.support.native import open_model
 from tests.wheels.shipped import output_of, reply
+from tests.windows.conftest import wine  # noqa: F401
+from tests.windows.wine import windows_path
 
 ARM_ROOT = "/usr/aarch64-linux-gnu"
 KINDS = pytest.mark.parametrize("kind", ["wheel", "archive"])
@@ -32,6 +34,13 @@ def test_aarch64_generates(unpack, kind, cpu, model, expected, tool):
     if not os.path.isdir(ARM_ROOT):
         unavailable("libc6-arm64-cross is not installed")
     assert reply(tool("qemu-aarch64"), "-L", ARM_ROOT, "-cpu", cpu, command, model=model) == expected
+
+
+@KINDS
+def test_windows_generates(unpack, kind, model, expected, request):
+    command = unpack("windows", kind).command
+    emulator = request.getfixturevalue("wine")
+    assert reply(emulator.program, command, model=windows_path(model), **emulator.environment) == expected
 
 
 @KINDS

@@ -15,7 +15,15 @@ MACHINES = {"manylinux": "EM_X86_64", "arm64": "EM_AARCH64", "windows": "IMAGE_F
 GLIBC = {"libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "ld-linux-x86-64.so.2", "ld-linux-aarch64.so.1"}
 LIBRARY_DLLS = {"kernel32.dll", "msvcrt.dll"}
 COMMAND_DLLS = LIBRARY_DLLS | {"lodger.dll", "winhttp.dll"}
-MINGW_HOOKS = {}
+MINGW_HOOKS = {
+    "dllcrt2.o",  # the entry point, which starts the C runtime
+    "crtend.o",  # GCC's own constructor
+    "libmingwex.a(dllmain.o)",  # the DllMain that only returns true
+    "libmingw32.a(tlssup.o)",  # thread-local storage
+    "libpthread.a(thread.o)",  # winpthreads' record of each thread
+    "libstdc++.a(eh_alloc.o)",  # the reserve for throwing when memory has run out
+    "libstdc++.a(system_error.o)",  # the standard error categories
+}
 PLANTED = {
     "constructor": 'extern "C" int rand(); int planted = rand();',
     "destructor": 'extern "C" int rand(); [[gnu::destructor]] static void Planted() { rand(); }',
