@@ -91,7 +91,11 @@ std::optional<char> KeyReader::NextByte(int timeout_ms) {
 }
 
 Key KeyReader::Next() {
-  if (!pending() && !ended_ && !os::WaitForInput(-1)) return {Action::kNone};
+  if (!pending() && !ended_ && !os::WaitForInput(-1)) {
+    if (!os::InterruptPending()) return {Action::kNone};
+    os::ClearInterrupt();
+    return {Action::kInterrupt};  // Windows's Ctrl-Break never comes as a key
+  }
   const std::optional<char> first = NextByte(-1);
   if (!first) return {Action::kEndOfInput};
   const auto byte = static_cast<uint8_t>(*first);

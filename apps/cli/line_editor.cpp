@@ -21,6 +21,7 @@ LineEditor::LineEditor() {
 std::optional<std::string> LineEditor::ReadMessage() {
   if (!mode_) return ReadPlain();
   mode_->ReadControlKeys(true);
+  os::ClearInterrupt();
   std::optional<std::string> message = ReadEdited();
   os::ClearInterrupt();
   mode_->ReadControlKeys(false);
