@@ -72,6 +72,13 @@ format: $(VENV)/lint.installed
 	$(VENV)/bin/ruff format
 	$(GRADLE_JVM) :ktlintFormat
 
+# The Linux command is the oracle.
+.PHONY: test-windows
+test-windows: $(VENV)/test.installed
+	@$(call compile,release,lodger_cli)
+	@$(call compile,windows,lodger_cli windows_host)
+	LODGER_BUILD=build/release $(VENV)/bin/python -m pytest tests/windows
+
 .PHONY: wheels test-wheels
 wheels: $(VENV)/wheels.installed $(if $(filter manylinux arm64,$(PLATFORMS)),$(VENV)/cross.installed)
 	@$(foreach preset,$(PLATFORMS),$(call compile,$(preset),lodger_wheel) &&) $(VENV)/bin/python -m tools.package $(PLATFORMS)

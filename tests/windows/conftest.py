@@ -1,11 +1,13 @@
 """The Windows build under Wine. `make test-windows` runs this folder; LODGER_WINDOWS_BUILD names the build."""
 
+import dataclasses
 import os
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from tests.cli.command import Lodger
 from tests.cli.conftest import gguf_model, hub, model, tokenizer  # noqa: F401
 from tests.conftest import ROOT, built
 from tests.windows.wine import Wine, windows_path
@@ -54,3 +56,15 @@ def lodger(wine, windows_bin, tmp_path):
     """The command, which can reach no hub but a test's mock."""
     folders = {"HF_HOME": windows_path(tmp_path / "hf"), "LODGER_CACHE": windows_path(tmp_path / "cache")}
     return wine.command(windows_bin / "lodger.exe", tmp_path, HF_HUB_OFFLINE="1", TERM="xterm", **folders)
+
+
+@pytest.fixture
+def host(lodger, windows_bin):
+    """The program of host.cpp, in the command's surroundings."""
+    return dataclasses.replace(lodger, executable=built(windows_bin / "windows_host.exe"))
+
+
+@pytest.fixture
+def linux(lodger_bin, tmp_path):
+    """The Linux command, as an oracle."""
+    return Lodger(lodger_bin, {"LODGER_CACHE": str(tmp_path / "linux-cache"), "HF_HUB_OFFLINE": "1"}, tmp_path)
