@@ -18,7 +18,15 @@ function(lodger_kernels target name)
 endfunction()
 
 lodger_kernels(lodger_backend_cpu portable)
-if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
+  set(extended -march=armv8.2-a) # the oldest architecture that may have these extensions
+  if(LODGER_ZIG)
+    set(extended -mcpu=generic) # Zig takes only the names of CPUs
+  endif()
+  lodger_kernels(lodger_backend_cpu neon)
+  lodger_kernels(lodger_backend_cpu dotprod ${extended}+dotprod)
+  lodger_kernels(lodger_backend_cpu i8mm ${extended}+dotprod+i8mm)
   return()
 endif()
 

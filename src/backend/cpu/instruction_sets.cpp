@@ -12,6 +12,10 @@ extern const KernelSet kPortableKernels;
 extern const KernelSet kAvx2Kernels;
 extern const KernelSet kAvxVnniKernels;
 extern const KernelSet kAvx512Kernels;
+#else
+extern const KernelSet kNeonKernels;
+extern const KernelSet kDotprodKernels;
+extern const KernelSet kI8mmKernels;
 #endif
 
 namespace {
@@ -22,6 +26,10 @@ constexpr std::array kSets = {
     InstructionSet{"avx2", [] { return DetectCpu().avx2; }, &kAvx2Kernels},
     InstructionSet{"avx-vnni", [] { return DetectCpu().avx_vnni; }, &kAvxVnniKernels},
     InstructionSet{"avx512", [] { return DetectCpu().avx512_vnni; }, &kAvx512Kernels},
+#else
+    InstructionSet{"neon", [] { return true; }, &kNeonKernels},
+    InstructionSet{"dotprod", [] { return DetectCpu().dot_product; }, &kDotprodKernels},
+    InstructionSet{"i8mm", [] { return DetectCpu().i8mm; }, &kI8mmKernels},
 #endif
 };
 

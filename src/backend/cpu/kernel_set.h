@@ -33,9 +33,10 @@ struct ProductArgs {
 };
 
 struct MatrixKernels {
-  // Turns one token's floats into the input blocks of the products, `stride` bytes apart. Types with the same function
-  // here and the same tile can share an input.
-  void (*prepare)(const float* x, int columns, std::byte* blocks, size_t stride);
+  // Turns one token's floats into the input blocks of the products, `stride` bytes apart. `slot` is the token's
+  // place in its tile, for a set that interleaves neighbours. Types with the same function here and the same tile can
+  // share an input.
+  void (*prepare)(const float* x, int columns, std::byte* blocks, size_t stride, int slot);
   int input_block_bytes;
   void (*few[kFewWidths])(const ProductArgs&);
   void (*many)(const ProductArgs&);  // takes an even number of panels

@@ -134,7 +134,7 @@ void LinearRunner::Prepare(const Job& job, int token, float* normed, std::byte* 
     const size_t tile = job.TileOf(kernels);
     const size_t first_block = token / tile * tile * job.blocks() + token % tile;
     kernels.prepare(x, op.columns, inputs + job.OffsetOf(static_cast<int>(i)) + first_block * kernels.input_block_bytes,
-                    tile * kernels.input_block_bytes);
+                    tile * kernels.input_block_bytes, static_cast<int>(token % tile));
   }
 }
 

@@ -10,11 +10,11 @@ namespace lodger::cpu {
 namespace {
 
 constexpr int kAccumulators = 8;
+constexpr int kFewSums = 1;
 constexpr int kQuantizedTileTokens = 2;
 constexpr int kFloatTileTokens = 2;
 
 using Shorts = int16_t __attribute__((vector_size(kVectorBytes)));
-using Bytes = uint8_t __attribute__((vector_size(kVectorBytes)));
 
 #ifdef __FP_FAST_FMAF
 LODGER_INLINE Floats Fma(Floats a, Floats b, Floats c) {

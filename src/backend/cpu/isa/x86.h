@@ -24,6 +24,8 @@
 namespace lodger::cpu {
 namespace {
 
+constexpr int kFewSums = 1;
+
 #if LODGER_LANES == 16
 using Register = __m512i;
 using HalfRegister = __m256i;
@@ -118,12 +120,12 @@ LODGER_INLINE void KeepInRegister(Words& value) { asm("" : "+v"(value)); }
 #endif
 
 #if LODGER_DOT_PRODUCT
-LODGER_INLINE Words DotProductWith(Words sum, Words a, const uint32_t& b) {
+LODGER_INLINE Words DotProductWith(Words sum, Words a, const uint32_t* words, int index) {
 #if LODGER_LANES == 16 && !defined(LODGER_EMULATED)
-  asm("vpdpbusd %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(a), "m"(b));
+  asm("vpdpbusd %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(a), "m"(words[index]));
   return sum;
 #else
-  return DotProduct(sum, a, SplatWord(b));
+  return DotProduct(sum, a, SplatWord(words[index]));
 #endif
 }
 #else

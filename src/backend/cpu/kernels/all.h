@@ -1,18 +1,30 @@
 // Gathers the kernels into a set. The including file has defined, for its instruction set:
 //
-//   LODGER_DOT_PRODUCT, kAccumulators, kQuantizedTileTokens, kFloatTileTokens, LODGER_UNROLL_IF_FAST
+//   LODGER_DOT_PRODUCT, kAccumulators, kFewSums, kQuantizedTileTokens, kFloatTileTokens, LODGER_UNROLL_IF_FAST
 //   Fma, and Max and Min, which give their second argument if either is NaN
 //   LoadHalves, SplatHalf, StoreHalves, LoadHalfWords (unsigned), LoadBytes (signed), StoreBytes (the low ones)
 //   LookUp: each byte, below 16, picks a byte of the table
 //   PairProducts (unsigned by signed bytes) and SignedPairProducts, summed in pairs into 16 bits; AddHalves widens them
-//   DotProduct: adds four products of unsigned and signed bytes; DotProductWith spreads its last argument itself
+//   DotProduct: adds four products of unsigned and signed bytes; DotProductWith spreads one of some words itself
 //   SplatWordAgain, a broadcast that is not merged with an equal one, and KeepInRegister: hints that change no value
+//
+// and it may have set these:
+//
+//   LODGER_BY_LANE: products take a lane of a register, not a broadcast. The file then defines FmaWith too, and the
+//     hints LoadAgain and HoldLoads.
+//   LODGER_JOINS_NIBBLES: JoinNibbles makes each byte of one nibble from each of its arguments.
+//   LODGER_SIGNED_BYTES: both bytes of a product are signed. With no dot product, LongProducts and AddLongProducts give
+//     each product 16 bits of its own, SplatOneOf spreads their input, and AddNeighbours adds lanes in pairs.
+//   LODGER_MATRIX_PRODUCT: MatrixProduct adds the products of 2 x 8 unsigned and 8 x 2 signed bytes.
 #pragma once
 
 #include "backend/cpu/kernels/attention.h"
 #include "backend/cpu/kernels/float_product.h"
 #include "backend/cpu/kernels/quantized_product.h"
 #include "backend/cpu/kernels/rows.h"
+#if LODGER_MATRIX_PRODUCT
+#include "backend/cpu/kernels/paired_product.h"
+#endif
 
 namespace lodger::cpu {
 namespace {
@@ -28,12 +40,21 @@ consteval MatrixKernels MatrixKernelsFor() {
             kFloatTileTokens};
   } else {
     constexpr Arithmetic kKind = Unpacker<kType>::kArithmetic;
+#if LODGER_MATRIX_PRODUCT
+    return {PreparePaired<kKind>,
+            kPairedTokenBytes<kKind>,
+            {MultiplyFewQuantized<kType, 1>, MultiplyFewPaired<kType, 2>, MultiplyFewPaired<kType, 4>,
+             MultiplyFewPaired<kType, 8>},
+            MultiplyMany<PairedStrip<kType>>,
+            kQuantizedTileTokens};
+#else
     return {PrepareQuantized<kKind>,
             sizeof(InputBlock<kKind>),
             {MultiplyFewQuantized<kType, 1>, MultiplyFewQuantized<kType, 2>, MultiplyFewQuantized<kType, 4>,
              MultiplyFewQuantized<kType, 8>},
             MultiplyMany<QuantizedStrip<kType>>,
             kQuantizedTileTokens};
+#endif
   }
 }
 

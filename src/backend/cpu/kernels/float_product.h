@@ -8,10 +8,11 @@ namespace lodger::cpu {
 namespace {
 
 struct FloatInputBlock {
+  static constexpr int kTokens = 1;
   float values[kBlockColumns];
 };
 
-inline void PrepareFloats(const float* x, int columns, std::byte* blocks, size_t stride) {
+inline void PrepareFloats(const float* x, int columns, std::byte* blocks, size_t stride, int /*slot*/) {
   for (int column = 0; column < columns; column += kBlockColumns, blocks += stride) {
     for (int i = 0; i < kBlockColumns; i += kLanes) {
       Store(blocks + i * sizeof(float), LoadFirst(x + column + i, columns - column - i));
@@ -30,34 +31,46 @@ LODGER_INLINE Floats LoadColumn(const std::byte* columns, int column, int part) 
   return Load<Floats>(weights);
 }
 
+// Each total is a chain of dependent operations. Short visits let the processor overlap those of different panels.
+inline constexpr int kVisitColumns = 8;
+
+template <WeightType kType, int kTokens>
+LODGER_INLINE void MultiplyColumns(const std::byte* columns, int part, const float* values, float* out) {
+  constexpr int kVectors = kAbreast<kTokens>;
+  const auto total_at = [&](int i) LODGER_LAMBDA { return out + i % kTokens * kPanelRows + i / kTokens * kLanes; };
+  Floats totals[kVectors * kTokens];
+  LODGER_UNROLL
+  for (int i = 0; i < kVectors * kTokens; ++i) totals[i] = Load<Floats>(total_at(i));
+  LODGER_UNROLL_IF_FAST
+  for (int column = 0; column < kVisitColumns; ++column) {
+    LODGER_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const Floats weights = LoadColumn<kType>(columns, column, part + v);
+      LODGER_UNROLL
+      for (int t = 0; t < kTokens; ++t) {
+        totals[v * kTokens + t] = FmaWith(weights, values, t * kBlockColumns + column, totals[v * kTokens + t]);
+      }
+    }
+  }
+  LODGER_UNROLL
+  for (int i = 0; i < kVectors * kTokens; ++i) Store(total_at(i), totals[i]);
+}
+
 template <WeightType kType, int kTokens>
 void MultiplyFewFloats(const ProductArgs& shared_args) {
-  // Each total is a chain of dependent operations. Short visits let the processor overlap those of different panels.
-  constexpr int kColumns = 8;
-  constexpr int kBytes = kColumns * kPanelRows * kWeightBytes<kType>;
+  constexpr int kBytes = kVisitColumns * kPanelRows * kWeightBytes<kType>;
   const ProductArgs args = shared_args;
   for (int i = 0; i < args.panels.count * kTokens * kParts; ++i) Store(args.totals + i * kLanes, Floats{});
-  for (int first = 0; first < args.blocks * kBlockColumns; first += kColumns) {
+  for (int first = 0; first < args.blocks * kBlockColumns; first += kVisitColumns) {
     const auto* x = reinterpret_cast<const FloatInputBlock*>(args.input) + first / kBlockColumns * kTokens;
     const float* values = x->values + first % kBlockColumns;
-    AcrossPanels<kBytes>(args, size_t{kBytes} * (first / kColumns),
-                         [&](int panel, const std::byte* bytes) LODGER_LAMBDA {
-                           for (int part = 0; part < kParts; ++part) {
-                             float* out = args.totals + panel * kTokens * kPanelRows + part * kLanes;
-                             Floats totals[kTokens];
-                             LODGER_UNROLL
-                             for (int t = 0; t < kTokens; ++t) totals[t] = Load<Floats>(out + t * kPanelRows);
-                             LODGER_UNROLL_IF_FAST
-                             for (int column = 0; column < kColumns; ++column) {
-                               const Floats weights = LoadColumn<kType>(bytes, column, part);
-                               LODGER_UNROLL
-                               for (int t = 0; t < kTokens; ++t)
-                                 totals[t] = Fma(weights, Splat(values[t * kBlockColumns + column]), totals[t]);
-                             }
-                             LODGER_UNROLL
-                             for (int t = 0; t < kTokens; ++t) Store(out + t * kPanelRows, totals[t]);
-                           }
-                         });
+    const size_t offset = size_t{kBytes} * (first / kVisitColumns);
+    AcrossPanels<kBytes>(args, offset, [&](int panel, const std::byte* bytes) LODGER_LAMBDA {
+      for (int part = 0; part < kParts; part += kAbreast<kTokens>) {
+        float* out = args.totals + panel * kTokens * kPanelRows + part * kLanes;
+        MultiplyColumns<kType, kTokens>(bytes, part, values, out);
+      }
+    });
   }
 }
 
@@ -67,17 +80,19 @@ struct FloatStripBlock {
 
 [[gnu::noinline]] inline void MultiplyFloatTile(const FloatStripBlock* w, const FloatInputBlock* x, int blocks,
                                                 bool first, float* left, float* right) {
+  constexpr int kRunColumns = LODGER_BY_LANE ? kLanes : kBlockColumns;  // so that each lane's number is a constant
   Floats totals[kFloatTileTokens][2];
   LoadTileTotals(totals, first, left, right);
   for (const FloatStripBlock* end = w + blocks; w != end; ++w, x += kFloatTileTokens) {
-    LODGER_UNROLL_IF_FAST
-    for (int column = 0; column < kBlockColumns; ++column) {
-      const Floats weights[2] = {w->weights[column][0], w->weights[column][1]};
-      LODGER_UNROLL
-      for (int t = 0; t < kFloatTileTokens; ++t) {
-        const Floats value = Splat(x[t].values[column]);
-        totals[t][0] = Fma(weights[0], value, totals[t][0]);
-        totals[t][1] = Fma(weights[1], value, totals[t][1]);
+    for (int run = 0; run < kBlockColumns; run += kRunColumns) {
+      LODGER_UNROLL_IF_FAST
+      for (int column = 0; column < kRunColumns; ++column) {
+        const Floats weights[2] = {w->weights[run + column][0], w->weights[run + column][1]};
+        LODGER_UNROLL
+        for (int t = 0; t < kFloatTileTokens; ++t) {
+          totals[t][0] = FmaWith(weights[0], x[t].values + run, column, totals[t][0]);
+          totals[t][1] = FmaWith(weights[1], x[t].values + run, column, totals[t][1]);
+        }
       }
     }
   }
@@ -88,7 +103,7 @@ template <WeightType kType>
 struct FloatStrip {
   using Input = FloatInputBlock;
   using Block = FloatStripBlock;
-  static constexpr int kBlocks = 16384 / sizeof(Block);
+  static constexpr int kBlocks = 16384 / kStripTiles / sizeof(Block);
   static constexpr int kTileTokens = kFloatTileTokens;
   static constexpr int kUnitBlocks = 1;
   static constexpr int kUnitBytes = kBlockColumns * kPanelRows * kWeightBytes<kType>;

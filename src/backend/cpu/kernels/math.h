@@ -14,6 +14,16 @@ inline constexpr uint32_t kRounderBits = 0x4b400000;
 
 inline constexpr auto kAdd = [](auto a, auto b) LODGER_LAMBDA { return a + b; };
 
+#if !LODGER_BY_LANE
+// A broadcast is a load here, and the operand that an FMA overwrites is a matter of choice.
+LODGER_INLINE Floats FmaWith(Floats a, const float* values, int index, Floats c) {
+  return Fma(a, Splat(values[index]), c);
+}
+LODGER_INLINE Floats LoadAgain(const Floats& value) { return value; }
+LODGER_INLINE void HoldLoads() {}
+LODGER_INLINE void HoldLoads(Floats& /*until*/) {}
+#endif
+
 // The lanes from `count` on are zero, and their memory is not read.
 LODGER_INLINE Floats LoadFirst(const float* from, int count) {
   if (count >= kLanes) return Load<Floats>(from);

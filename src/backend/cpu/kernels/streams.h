@@ -17,6 +17,11 @@ LODGER_INLINE void Prefetch(uintptr_t address) {
   }
 }
 
+// How many of a panel's vectors a kernel for few tokens works on at once. A core that runs its instructions in order
+// needs several sums under way, or it waits for each result.
+template <int kTokens>
+inline constexpr int kAbreast = Most(1, Least(kParts, kFewSums / kTokens));
+
 // Calls visit(panel, bytes) for the kBytes at `offset` in each panel. It prefetches as many further on, and past the
 // panels' end, the start of the next ones.
 template <int kBytes, class Visit>

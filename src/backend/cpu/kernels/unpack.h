@@ -28,6 +28,16 @@ LODGER_INLINE Words ReadLine(const std::byte* lines) {
   constexpr uint32_t kEachByte = 0x01010101;
   const auto low = Load<Words>(lines + kAt.low_line * kLineBytes);
   if constexpr (kBits == 8) return low;
+#if LODGER_JOINS_NIBBLES
+  constexpr auto kLowMask = static_cast<uint8_t>((1U << kAt.low_bits) - 1);
+  if constexpr (kAt.high_bits == 0) return As<Words>(As<Bytes>(low) >> kAt.low_shift & kLowMask);
+  if constexpr (kAt.low_bits == 4) {
+    // Two lines share this shift and mask, one in each nibble.
+    constexpr auto kHighMask = static_cast<uint8_t>(((1U << kAt.high_bits) - 1) * 0x11);
+    const Bytes high = Load<Bytes>(lines + kAt.high_line * kLineBytes) >> (kAt.high_shift % 4) & kHighMask;
+    return JoinNibbles<kAt.low_shift, kAt.high_shift / 4 * 4>(low, As<Words>(high));
+  }
+#endif
   Words values = low >> kAt.low_shift & ((1U << kAt.low_bits) - 1) * kEachByte;
   if constexpr (kAt.high_bits > 0) {
     const auto high = Load<Words>(lines + kAt.high_line * kLineBytes);

@@ -11,6 +11,14 @@
 
 #include "backend/cpu/kernel_set.h"
 
+// What only some instruction sets have; all.h says what each means.
+#ifndef LODGER_BY_LANE
+#define LODGER_BY_LANE 0
+#define LODGER_JOINS_NIBBLES 0
+#define LODGER_SIGNED_BYTES 0
+#define LODGER_MATRIX_PRODUCT 0
+#endif
+
 #define LODGER_INLINE [[gnu::always_inline]] inline
 #define LODGER_LAMBDA __attribute__((always_inline))
 #define LODGER_UNROLL _Pragma("GCC unroll 16")
@@ -26,6 +34,7 @@ using Floats = float __attribute__((vector_size(kVectorBytes)));
 using Ints = int32_t __attribute__((vector_size(kVectorBytes)));
 using Words = uint32_t __attribute__((vector_size(kVectorBytes)));
 using HalfWords = uint16_t __attribute__((vector_size(kVectorBytes)));
+using Bytes = uint8_t __attribute__((vector_size(kVectorBytes)));
 
 template <class To, class From>
 LODGER_INLINE To As(From value) {
