@@ -3,6 +3,12 @@
 
 set(lodger_downloads ${PROJECT_BINARY_DIR}/_deps)
 
+# This machine's /usr/include would bring its C library's headers into a build for another system.
+set(lodger_search_options "")
+if(CMAKE_CROSSCOMPILING)
+  set(lodger_search_options NO_CMAKE_SYSTEM_PATH NO_SYSTEM_ENVIRONMENT_PATH)
+endif()
+
 # Sets `result` to whether the first three numbers after `stamp` in `file` are `version`.
 function(lodger_has_version result file stamp version)
   set(${result} FALSE PARENT_SCOPE)
@@ -44,7 +50,7 @@ function(lodger_header_library target)
   set(conda ${lodger_downloads}/conda/${arg_PACKAGE}-${arg_VERSION})
   set(clone ${lodger_downloads}/git/${arg_PACKAGE}-${arg_VERSION})
 
-  find_path(lodger_include ${arg_HEADER} NO_CACHE)
+  find_path(lodger_include ${arg_HEADER} NO_CACHE ${lodger_search_options})
   lodger_has_version(found "${lodger_include}/${arg_HEADER}" "${arg_STAMP}" ${arg_VERSION})
 
   if(NOT found)
@@ -92,8 +98,18 @@ if(LODGER_BUILD_TESTS)
                         PACKAGE simde REPOSITORY simd-everywhere/simde INCLUDE .)
 
   # GoogleTest is compiled, and conda-forge's build needs conda-forge's C++ runtime, so that route is left out.
-  find_package(GTest 1.12 CONFIG QUIET)
-  if(NOT GTest_FOUND)
+  # An installed library is this machine's, so a build for another takes the source that Debian installs with it.
+  set(gtest /usr/src/googletest/googletest)
+  if(NOT CMAKE_CROSSCOMPILING)
+    find_package(GTest 1.12 CONFIG QUIET)
+  elseif(EXISTS ${gtest}/src/gtest-all.cc)
+    add_library(lodger_gtest STATIC EXCLUDE_FROM_ALL ${gtest}/src/gtest-all.cc ${gtest}/src/gtest_main.cc)
+    add_library(GTest::gtest_main ALIAS lodger_gtest)
+    target_include_directories(lodger_gtest SYSTEM PUBLIC ${gtest}/include PRIVATE ${gtest})
+    target_compile_options(lodger_gtest PRIVATE -O0 -w)
+    target_link_libraries(lodger_gtest PUBLIC Threads::Threads)
+  endif()
+  if(NOT TARGET GTest::gtest_main)
     lodger_clone(google/googletest 1.15.2 "${lodger_downloads}/git/googletest-1.15.2")
     set(BUILD_GMOCK OFF)
     set(INSTALL_GTEST OFF)
