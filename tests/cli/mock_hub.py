@@ -3,11 +3,13 @@
 import hashlib
 import json
 import ssl
+import subprocess
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
 PAGE_SIZE = 4
@@ -122,6 +124,16 @@ class MockHub(ThreadingHTTPServer):
 
     def downloads(self) -> list[str]:
         return [r.path.split("/", 5)[5] for r in self.requests if "/resolve/" in r.path and r.method == "GET"]
+
+
+def self_signed(openssl: str, folder: Path) -> tuple[ssl.SSLContext, Path]:
+    """A server's TLS settings for loopback, and the certificate that a client has to trust."""
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([openssl, *request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    return tls, certificate
 
 
 def status(code: int, **headers: str) -> Fault:

@@ -5,8 +5,6 @@ import json
 import resource
 import signal
 import socket
-import ssl
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -198,12 +196,7 @@ def test_the_token_file_as_notepad_saves_it(lodger, hub, tmp_path):
 
 
 def test_https_checks_the_certificate_and_stays_encrypted(lodger, hub, tool, tmp_path):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    request = "req -x509 -newkey ed25519 -nodes -subj /CN=mock -addext subjectAltName=IP:127.0.0.1"
-    command = [tool("openssl"), *request.split(), "-keyout", key, "-out", certificate]
-    subprocess.run(command, check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
+    tls, certificate = mock_hub.self_signed(tool("openssl"), tmp_path)
     with MockHub(tls) as secure:
         secure.repositories = hub.repositories
         lodger.environment["HF_ENDPOINT"] = secure.url

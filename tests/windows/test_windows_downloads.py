@@ -7,7 +7,6 @@ import shutil
 import signal
 import ssl
 import struct
-import subprocess
 import time
 from pathlib import Path
 from urllib.parse import urljoin, urlsplit
@@ -134,12 +133,7 @@ def test_the_proxy_variables(lodger, hub, proxy, tmp_path):
 
 
 def test_https_trusts_only_windowss_certificates(lodger, wine, hub, tool, tmp_path):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1"
-    command = [tool("openssl"), *request.split(), "-keyout", key, "-out", certificate]
-    subprocess.run(command, check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
+    tls, certificate = mock_hub.self_signed(tool("openssl"), tmp_path)
 
     # The store keeps a certificate in the registry as property 32 with encoding 1, under its SHA-1.
     der = ssl.PEM_cert_to_DER_cert(certificate.read_text())
