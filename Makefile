@@ -77,6 +77,7 @@ format: $(VENV)/lint.installed
 test-windows: $(VENV)/test.installed
 	@$(call compile,release,lodger_cli)
 	@$(call compile,windows,lodger_cli windows_host)
+	@$(MAKE) --no-print-directory wheels PLATFORMS=windows
 	LODGER_BUILD=build/release $(VENV)/bin/python -m pytest tests/windows
 
 .PHONY: wheels test-wheels

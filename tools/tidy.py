@@ -20,6 +20,7 @@ FLAGS = ["-std=c++20", "-Wall", "-Wextra", "-Wshadow", "-Wno-missing-field-initi
 FOREIGN = {
     r"src/platform/windows/.*": ["--target=x86_64-w64-mingw32", "-Isrc"],
     r"apps/os/windows/.*": ["--target=x86_64-w64-mingw32", "-Iapps"],
+    r"tests/windows/.*": ["--target=x86_64-w64-mingw32", "-Iinclude", "-Isrc"],
     r".*/isa/neon\.cpp": ["--target=aarch64-linux-gnu", "-Isrc"],
     r".*/isa/dotprod\.cpp": ["--target=aarch64-linux-gnu", "-march=armv8.2-a+dotprod", "-Isrc"],
     r".*/isa/i8mm\.cpp": ["--target=aarch64-linux-gnu", "-march=armv8.2-a+dotprod+i8mm", "-Isrc"],

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.cli.tiny import chat_prompt
+from tests.conftest import ROOT
 from tests.windows.wine import UNUSUAL_NAME, windows_path
 
 SCORED = ["hi", "--temperature", 0, "--max-tokens", 2, "--logprobs", 1]
@@ -193,3 +194,8 @@ def test_closing_returns_handles_threads_mappings_and_memory(host, gguf_model):
 
 def test_an_exit_in_mid_reply_is_clean(host, gguf_model):
     assert host("abandon", gguf_model).stderr == b""
+
+
+def test_visual_cpp_is_refused_with_the_way_out(tool):
+    result = subprocess.run([tool("cmake"), "-DMSVC=1", "-P", ROOT / "cmake/Compiler.cmake"], capture_output=True)
+    assert result.returncode != 0 and b"cannot be built with Visual C++" in result.stderr and b"MinGW" in result.stderr

@@ -43,7 +43,7 @@ DWORD Patiently(const Attempt& attempt) {
   constexpr DWORD kPauseMs = 25;
   for (int tries = 1; !attempt(); ++tries) {
     const DWORD error = GetLastError();
-    if (!IsHeld(error) || tries == kTries) return error;
+    if (tries == kTries || !(IsHeld(error) || error == ERROR_DIR_NOT_EMPTY)) return error;
     ::Sleep(kPauseMs);
   }
   return 0;

@@ -31,6 +31,7 @@ struct WinHttp {
   }
 
   void* library = OpenLibrary("winhttp.dll");
+  // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define LODGER_BIND(member, name) decltype(name)* member = Bind<decltype(name)>(#name)
   LODGER_BIND(open, WinHttpOpen);
   LODGER_BIND(connect, WinHttpConnect);

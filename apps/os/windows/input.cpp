@@ -155,7 +155,7 @@ class Input {
     if (size == 0)
       return GetLastError() == ERROR_OPERATION_ABORTED ? Arrival{"", false, GetLastError()} : Arrival{"", true};
     line.resize(size);
-    const size_t end = std::min(line.find(kCtrlD), line.find(kCtrlZ));
+    const size_t end = line.starts_with(kCtrlZ) ? 0 : line.find(kCtrlD);
     if (end != std::wstring::npos) line.resize(end);
     std::erase(line, L'\r');
     return {Decode(line), end == 0};

@@ -49,7 +49,7 @@ int DefaultThreadCount() {
 // Windows ranks cores but does not tell their speeds, and x86's efficiency cores are too fast to count as little.
 std::vector<int> FastCpus() { return {}; }
 CpuPreference::CpuPreference(std::span<const int> /*cpus*/) {}
-CpuPreference::~CpuPreference() = default;
+CpuPreference::~CpuPreference() {}  // NOLINT(modernize-use-equals-default): other systems need a destructor
 
 int CurrentCpu() {
   PROCESSOR_NUMBER cpu;
