@@ -129,7 +129,8 @@ class MockHub(ThreadingHTTPServer):
 def self_signed(openssl: str, folder: Path) -> tuple[ssl.SSLContext, Path]:
     """A server's TLS settings for loopback, and the certificate that a client has to trust."""
     key, certificate = folder / "key.pem", folder / "certificate.pem"
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1"
+    # Wine looks for the address among the DNS names.
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=mock -addext subjectAltName=IP:127.0.0.1,DNS:127.0.0.1"
     subprocess.run([openssl, *request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
