@@ -23,14 +23,14 @@ endif()
 
 foreach(language C CXX)
   set(CMAKE_${language}_COMPILER_TARGET ${LODGER_TARGET})
-  set(CMAKE_${language}_ARCHIVE_CREATE "\"${LODGER_ZIG}\" ar qcs <TARGET> <OBJECTS>")
-  set(CMAKE_${language}_ARCHIVE_APPEND "\"${LODGER_ZIG}\" ar qs <TARGET> <OBJECTS>")
-  set(CMAKE_${language}_ARCHIVE_FINISH "")
+  # For Windows, CMake replaces the ARCHIVE_ rules with ones that need a separate ar.
+  set(CMAKE_${language}_CREATE_STATIC_LIBRARY "<CMAKE_COMMAND> -E rm -f <TARGET>"
+                                              "\"${LODGER_ZIG}\" ar qcs <TARGET> <OBJECTS>")
   set(CMAKE_${language}_FLAGS_INIT "-g0 -fno-sanitize=undefined") # Zig adds both unasked
   set(CMAKE_${language}_LINKER_DEPFILE_SUPPORTED FALSE)
 endforeach()
 
-# Zig compiles its C++ runtime anew for each way of linking, which takes minutes, so CMake's probes link as all else does.
+# Zig takes minutes to compile its C++ runtime for each way of linking, so CMake's probes link as all else does.
 foreach(kind EXE SHARED MODULE)
   set(CMAKE_${kind}_LINKER_FLAGS_INIT "-O2 -s")
 endforeach()

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tomllib
 from pathlib import Path
 
@@ -146,3 +147,24 @@ def test_the_backend_asks_for_the_tools_that_a_bare_machine_lacks(system, compil
     assert set(requirements) == wanted
     if "ziglang" in wanted:
         assert requirements["ziglang"] in (ROOT / "tools/requirements-cross.txt").read_text().split()
+
+
+def test_zig_needs_no_other_tool_to_make_a_windows_library(unpack, tool, tmp_path):
+    """Linking is left out: it compiles Zig's Windows runtime, which takes minutes."""
+    unpack("manylinux", "wheel")  # or Zig may not be installed
+    project = "cmake_minimum_required(VERSION 3.22)\nproject(Probe CXX)\nadd_library(probe STATIC probe.cpp)\n"
+    (tmp_path / "CMakeLists.txt").write_text(project)
+    (tmp_path / "probe.cpp").write_text("int OnlyOnWindows() { return _WIN64; }")
+    shutil.copy(ROOT / "cmake/Zig.cmake", tmp_path)  # away from build/venv, as it is under pip
+    settings = {
+        "LODGER_TARGET": "x86_64-windows-gnu",
+        "CMAKE_PREFIX_PATH": sysconfig.get_path("purelib"),
+        "CMAKE_TRY_COMPILE_TARGET_TYPE": "STATIC_LIBRARY",
+        "CMAKE_MAKE_PROGRAM": tool("ninja"),
+        "CMAKE_AR": "/nowhere/ar",
+        "CMAKE_RANLIB": "/nowhere/ranlib",
+    }
+    options = [f"-D{name}={value}" for name, value in settings.items()]
+    output_of(tool("cmake"), "-B", "build", "-GNinja", "--toolchain", tmp_path / "Zig.cmake", *options, cwd=tmp_path)
+    output_of(tool("cmake"), "--build", "build", cwd=tmp_path)
+    assert b"OnlyOnWindows" in (tmp_path / "build/libprobe.a").read_bytes()

@@ -28,7 +28,7 @@ def test_x86_64_generates_here_and_without_avx(unpack, kind, model, expected, to
 
 
 @KINDS
-@pytest.mark.parametrize("cpu", ["cortex-a53", "max"])
+@pytest.mark.parametrize("cpu", ["cortex-a53", "max,pauth=off"])
 def test_aarch64_generates(unpack, kind, cpu, model, expected, tool):
     command = unpack("arm64", kind).command
     if not os.path.isdir(ARM_ROOT):
