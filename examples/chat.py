@@ -1,5 +1,6 @@
 """Chats in a terminal: python chat.py MODEL"""
 
+import io
 import sys
 
 import lodger
@@ -22,11 +23,16 @@ def chat(model: lodger.Model) -> None:
             print()
         except KeyboardInterrupt:
             print("\n(stopped)")
+        except lodger.ContextFullError as error:
+            print(f"{error}\nThe chat starts again.", file=sys.stderr)
+            conversation.clear()
 
 
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a pipe on Windows has no emoji
     try:
         with lodger.Model(sys.argv[1], progress=show) as opened:
             chat(opened)

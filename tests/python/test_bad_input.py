@@ -5,6 +5,7 @@ import json
 import pickle
 import re
 
+import numpy as np
 import pytest
 
 import lodger
@@ -16,6 +17,12 @@ LOOP.append(LOOP)
 
 def user(content):
     return [{"role": "user", "content": content}]
+
+
+def with_history(model, messages):
+    conversation = model.conversation(max_tokens=1)
+    conversation.messages = messages
+    return conversation
 
 
 CALLS = [
@@ -46,6 +53,15 @@ CALLS = [
     (TypeError, "path must be str or bytes or PathLike", lambda m: m.save(3)),
     (TypeError, "pickled", pickle.dumps),
     (TypeError, "copied", copy.copy),
+    (TypeError, "A stream cannot", lambda m: pickle.dumps(m.stream("hi"))),
+    (TypeError, "A stream cannot", lambda m: copy.copy(m.astream("hi"))),
+    (TypeError, "tokenize.* 'specal'", lambda m: m.tokenize("hi", specal=True)),
+    (TypeError, "missing .* 'prompt'", lambda m: m.chat(messages=user("hi"))),
+    (TypeError, "positional", lambda m: m.conversation().chat("hi", 64)),
+    (TypeError, "missing .* 'model'", lambda m: lodger.Model(model_path="m.gguf")),
+    (TypeError, r"not ndarray with the shape \(1, 1\)", lambda m: m.logits(np.array([[1]]))),
+    (TypeError, "messages must be list of dict, not list of str", lambda m: with_history(m, ["hi"]).chat("hi")),
+    (TypeError, "messages must be a list, not tuple", lambda m: with_history(m, ()).chat("hi")),
     (ValueError, '"temperature" must be from 0 to 100', lambda m: m.chat("hi", temperature=-1)),
     (ValueError, '"logprobs" must be from 0', lambda m: m.chat("hi", logprobs=-1)),
     (ValueError, "top_p must be a finite number, not nan", lambda m: m.chat("hi", top_p=float("nan"))),
@@ -79,6 +95,7 @@ def test_bad_calls(tiny):
 
 def test_bad_models_and_options(model, gguf_model, tmp_path):
     (tmp_path / "cut.gguf").write_bytes(gguf_model.read_bytes()[:-100])
+    (tmp_path / "link.gguf").symlink_to("blob")
     for kind, message, name, options in [
         (TypeError, "model must be str or bytes or PathLike, not int", 3, {}),
         (TypeError, "Did you mean threads", model, {"thread": 2}),
@@ -86,6 +103,7 @@ def test_bad_models_and_options(model, gguf_model, tmp_path):
         (TypeError, "progress must be Callable", model, {"progress": True}),
         (ValueError, "threads", model, {"threads": 0}),
         (ValueError, "q9", model, {"quant": "q9"}),
+        (ValueError, "cache_dir must have a name in UTF-8", model, {"cache_dir": b"\xff"}),
         (ValueError, "model is empty", "", {}),
         (ValueError, "zero byte", "a\0b", {}),
         (ValueError, "not a path", "\ud800", {}),
@@ -93,6 +111,7 @@ def test_bad_models_and_options(model, gguf_model, tmp_path):
         (FileNotFoundError, "Did you mean .*cut.gguf", tmp_path / "cat.gguf", {}),
         (FileNotFoundError, "write quant='q8_0'", f"{model}:q8_0", {}),
         (FileNotFoundError, "does not exist", "folder/absent.gguf", {}),
+        (FileNotFoundError, "link to blob, which is gone", tmp_path / "link.gguf", {}),
         (lodger.BadModelError, "cut short", tmp_path / "cut.gguf", {}),
         (lodger.UnsupportedError, "cuda", model, {"device": "cuda"}),
         (MemoryError, "", model, {"available_memory": 1000}),
@@ -100,6 +119,24 @@ def test_bad_models_and_options(model, gguf_model, tmp_path):
         with pytest.raises(kind, match=message or None) as caught:
             lodger.Model(name, **options)
         assert isinstance(caught.value, lodger.LodgerError), message
+
+
+def test_what_a_user_may_not_reach_is_not_called_missing(python, tmp_path):
+    (tmp_path / "private").mkdir(0)
+    script = """
+import os, lodger
+open_model = lodger.Model
+if os.getuid() == 0: os.seteuid(65534)
+try: open_model("private/model.gguf")
+except lodger.FileError as error: print(error)
+"""
+    assert b"Permission denied" in python("-c", script).stdout
+
+
+def test_a_callbacks_own_type_error_is_left_alone(model):
+    with pytest.raises(TypeError) as caught:
+        lodger.Model(model, progress=lambda: None)
+    assert not isinstance(caught.value, lodger.LodgerError)
 
 
 def test_use_after_close(tiny, tmp_path):
@@ -123,6 +160,12 @@ def test_running_out_of_memory(python, model, hollow):
 def test_errors_survive_pickling():
     error = pickle.loads(pickle.dumps(lodger.LibraryError("broken", [{"what": "it"}])))
     assert (type(error), str(error), error.problems) == (lodger.LibraryError, "broken", [{"what": "it"}])
+
+
+def test_results_are_pickled_by_their_public_names(tiny):
+    stream = tiny.stream("hi", **GREEDY)
+    results = [next(stream), stream.reply(), lodger.Progress("load", 1)]
+    assert pickle.loads(pickle.dumps(results)) == results and b"lodger._" not in pickle.dumps(results)
 
 
 def test_every_code_of_the_header_has_its_error():

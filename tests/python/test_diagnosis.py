@@ -1,6 +1,7 @@
 """The doctor, and the exception of a failed load."""
 
 import json
+import os
 import re
 import signal
 import subprocess
@@ -58,7 +59,12 @@ def a_folder(shop):
     return shop.path("lodger"), "is a folder"
 
 
-LINUX_CASES = [old_glibc, built_for_musl, old_dependency, missing_symbol, a_folder]
+def a_pipe(shop):
+    os.mkfifo(shop.path("lodger"))
+    return shop.path("lodger"), "is not a library", "a pipe", "Point LODGER_LIBRARY"
+
+
+LINUX_CASES = [old_glibc, built_for_musl, old_dependency, missing_symbol, a_folder, a_pipe]
 
 
 @pytest.mark.parametrize("case", broken.CASES + LINUX_CASES, ids=lambda case: case.__name__)

@@ -5,12 +5,14 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import lodger
+from tests.conftest import unavailable
 from tests.python.support import GREEDY, PROGRAMS, ROOT
 from tests.support.random_models import RandomModel
 
@@ -54,11 +56,13 @@ def test_200_rounds_leave_nothing_behind(python, tmp_path):
 def any_python(request, python):
     if request.param == "this":
         return python
-    folders = [*Path.home().glob(f".pyenv/versions/{request.param}.*/bin"), *map(Path, os.get_exec_path())]
+    pyenv = (Path.home() / ".pyenv/versions", Path(sys.base_prefix).parent)
+    folders = [folder for versions in pyenv for folder in versions.glob(f"{request.param}.*/bin")]
+    folders += map(Path, os.get_exec_path())
     for program in (folder / f"python{request.param}" for folder in folders):
         if program.exists() and subprocess.run([program, "-V"], capture_output=True).returncode == 0:
             return replace(python, program=program)
-    pytest.skip(f"Python {request.param} is not installed")
+    unavailable(f"Python {request.param} is not installed")
 
 
 def test_an_exit_with_models_at_work_is_clean(any_python, model):
@@ -69,6 +73,21 @@ def test_an_exit_with_models_at_work_is_clean(any_python, model):
 def test_a_forked_child_works_or_raises(any_python, model):
     result = any_python(PROGRAMS / "forks.py", model)
     assert (result.stdout, result.stderr) == (b"parent\n", b"")
+
+
+def test_annotations_can_be_evaluated(any_python):
+    script = """
+import inspect, typing, lodger
+for kind in (lodger.Model, lodger.Conversation, lodger.Stream, lodger.AsyncStream):
+    for _, method in inspect.getmembers(kind, inspect.isfunction): typing.get_type_hints(method)
+print(*typing.get_type_hints(lodger.Model.logits), *inspect.signature(lodger.Model.logits).parameters)
+"""
+    assert any_python("-c", script).stdout == b"tokens first return self tokens first\n"
+
+
+def test_help_names_every_option():
+    for documented, options in [(lodger.Model, lodger.LoadOptions), (lodger.Model.chat, lodger.ChatOptions)]:
+        assert options.__annotations__.keys() <= set(re.findall(r"\w+", documented.__doc__))
 
 
 def test_the_doctor_runs(any_python):

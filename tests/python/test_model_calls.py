@@ -5,6 +5,7 @@ import gc
 import json
 import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -135,9 +136,40 @@ def test_paths_may_be_str_bytes_or_pathlike(gguf_model, tmp_path):
     assert replies == replies[:1] * 4
 
 
+def test_a_tilde_is_the_home_folder_in_every_path(model, tmp_path, monkeypatch):
+    shutil.copytree(model, tmp_path / "home/m")
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    lodger.Model("~/m", cache_dir=Path("~/cache")).save(b"~/out.gguf")
+    assert os.listdir() == ["home"] and sorted(os.listdir("home")) == ["cache", "m", "out.gguf"]
+
+
+def test_paths_keep_their_bytes_in_a_locale_that_is_not_utf8(python, model, tmp_path):
+    folder = shutil.copytree(model, tmp_path / "Žé 模型")
+    python.environment |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    python("-c", "import sys, lodger; lodger.Model(sys.argv[1], cache_dir=sys.argv[2])", folder, folder / "cache")
+    assert any((folder / "cache").iterdir())
+
+
+def test_the_working_folder_may_be_gone(gguf_model, tmp_path, monkeypatch):
+    shutil.copy(gguf_model, tmp_path / "m.gguf")
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(gone)
+    gone.rmdir()
+    assert lodger.Model("../m.gguf").tokenize("hi")
+
+
+def test_a_save_whose_callback_closes_the_model_writes_nothing(tiny, tmp_path):
+    with pytest.raises(lodger.ClosedError):
+        tiny.save(tmp_path / "out.gguf", progress=lambda _: tiny.close())
+    assert not (tmp_path / "out.gguf").exists()
+
+
 def test_numpy_scalars_and_none_are_options_too(tiny):
     reply = tiny.chat("hi", temperature=np.float32(0), max_tokens=np.int64(5), logit_bias={np.int32(7): 99}, stop=None)
     assert reply.tokens == [7] * 5
+    assert tiny.chat("hi", max_tokens=1, logprobs=np.True_, raw=np.False_).logprobs[0]["top"] == []
+    assert tiny.tokenize("</s>", special=np.True_) == tiny.tokenize("</s>", special=True) != tiny.tokenize("</s>")
 
 
 def test_progress_rises_to_one_and_can_stop_the_load(model, hollow):

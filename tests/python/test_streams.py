@@ -4,6 +4,7 @@ import asyncio
 import gc
 import json
 import shutil
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ from contextlib import suppress
 import pytest
 
 import lodger
-from tests.python.support import ENDLESS, GREEDY, PROGRAMS, ROOT, falls_idle
+from tests.python.support import ENDLESS, ENDLESS_CONTEXT, GREEDY, PROGRAMS, ROOT, falls_idle
 
 ENDLESS_PROMPT = "\1" * 900_000
 
@@ -72,6 +73,36 @@ def test_another_thread_stops_a_stream_or_closes_the_model(tiny):
         time.sleep(0.2)
         tiny.close()
         assert [type(future.exception(30)) for future in waiting] == [lodger.ClosedError] * 2
+
+
+def test_a_signal_handler_may_close_a_stream_but_not_read_it(python, model):
+    script = f"""
+import signal, sys, lodger
+stream = lodger.Model(sys.argv[1], context={ENDLESS_CONTEXT}).stream("hi", ignore_eos=True)
+def handler(*_):
+    stream.close()
+    try: stream.reply()
+    except lodger.InvalidValueError as error: print(error)
+signal.signal(signal.SIGALRM, handler)
+signal.setitimer(signal.ITIMER_REAL, 0.3)
+print(stream.reply().finish_reason)
+"""
+    assert python("-c", script, model).stdout.endswith(b"read it later.\ncancelled\n")
+
+
+@pytest.mark.parametrize("function", ["copy", "_add", "clear"])
+def test_an_interrupt_while_a_piece_is_stored_neither_loses_nor_repeats_it(tiny, function):
+    def interrupt(frame, *_):
+        if frame.f_code.co_name == function:
+            raise KeyboardInterrupt
+
+    stream, tracer = tiny.stream("hi", temperature=0, **ENDLESS), sys.gettrace()
+    sys.settrace(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        stream.reply()
+    sys.settrace(tracer)
+    tokens = stream.reply().tokens
+    assert tokens and tokens == tiny.chat("hi", **GREEDY | {"max_tokens": len(tokens)}).tokens
 
 
 def test_many_async_streams_give_the_same_replies(tiny):
@@ -199,3 +230,13 @@ def test_the_example_keeps_a_history(python, model, tmp_path):
     (silent / "generation_config.json").write_text(json.dumps({"eos_token_id": list(range(301))}))
     errors = python(ROOT / "examples/chat.py", silent, stdin=b"one\ntwo\nshow\n", status=1).stderr.decode()
     assert "load     100%" in errors and '<<["one", "", "two", ""]>>' in errors
+
+
+def test_the_example_outlives_a_narrow_encoding_and_a_full_context(python, model, tmp_path):
+    short = shutil.copytree(model, tmp_path / "short")
+    config = json.loads((short / "config.json").read_text())
+    (short / "config.json").write_text(json.dumps(config | {"max_position_embeddings": 256}))
+    (short / "generation_config.json").write_text(json.dumps({"do_sample": True, "temperature": 100}))
+    python.environment["PYTHONIOENCODING"] = "cp1252"
+    result = python(ROOT / "examples/chat.py", short, stdin=b"\1" * 300 + b"\none\n" * 5)
+    assert b"The chat starts again." in result.stderr and b"?" in result.stdout

@@ -5,21 +5,19 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from lodger._encoding import encode_request, messages_of
 from lodger._errors import InvalidValueError
 from lodger._generation import Generation
-from lodger._options import ChatOptions, Message, check_keywords, check_type
+from lodger._options import ChatOptions, Message, Unpack, check_keywords, check_type, checked_calls, wrong_type
 from lodger._results import Reply
 from lodger._streams import AsyncStream, Reader, Stream
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 S = TypeVar("S", bound=Reader)
 
 
+@checked_calls
 class Conversation:
     """Made by `Model.conversation`.
 
@@ -47,9 +45,11 @@ class Conversation:
             return stream.reply()
 
     def stream(self, prompt: str | Sequence[Message], **options: Unpack[ChatOptions]) -> Stream:
+        """`chat` piece by piece."""
         return self._begin(Stream, prompt, options)
 
     def astream(self, prompt: str | Sequence[Message], **options: Unpack[ChatOptions]) -> AsyncStream:
+        """`stream` for asyncio."""
         return self._begin(AsyncStream, prompt, options)
 
     def clear(self) -> None:
@@ -72,6 +72,9 @@ class Conversation:
             if (running := self._turn()) and running._open:
                 raise _busy()
             history = self.messages
+            if not isinstance(history, list):
+                raise wrong_type("messages", "a list", history)
+            check_type("messages", history, Sequence[Message])
 
             def record(reply: Reply) -> None:
                 turn = [*history, *new]

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from lodger._errors import InvalidTypeError, InvalidValueError, LimitError
-from lodger._options import Message, Path, check_keywords, check_type, wrong_type
+from lodger._options import Message, Path, check_keywords, check_type, is_flag, wrong_type
 
 
 def encode_text(name: str, text: str) -> bytes:
@@ -31,12 +31,14 @@ def decode_path(name: str, path: Path) -> str:
         raise InvalidValueError(f"{name} is not a path that this system can have: {error}") from None
     if not text or "\0" in text:
         raise InvalidValueError(f"{name} {'has a zero byte' if text else 'is empty'}.")
-    return text
+    # Otherwise a cache or a saved model would land in a folder called "~".
+    return os.path.expanduser(text) if text.replace(os.sep, "/").partition("/")[0] == "~" else text
 
 
 def encode_tokens(name: str, tokens: Iterable[int]) -> "array[int]":
     # An array would take bytes as its own memory.
-    if isinstance(tokens, str | bytes | bytearray | Mapping | set | frozenset) or not isinstance(tokens, Iterable):
+    unordered_or_text = isinstance(tokens, str | bytes | bytearray | Mapping | set | frozenset)
+    if unordered_or_text or not isinstance(tokens, Iterable) or getattr(tokens, "ndim", 1) != 1:
         raise wrong_type(name, "a list of token ids", tokens)
     try:
         return array("i", tokens)
@@ -55,12 +57,14 @@ def encode_json(body: Mapping[str, object]) -> bytes:
 
 def plain(where: str, value: Any) -> Any:
     """A copy made of JSON's types. Unlike `json`, it says where a value is that has no place there."""
-    if value is None or isinstance(value, bool):
-        return value
+    if value is None:
+        return None
     if isinstance(value, str):
         if not value.isascii():
             encode_text(where, value)
         return value
+    if is_flag(value):
+        return bool(value)
     if isinstance(value, numbers.Integral):
         if int(value).bit_length() > 64:
             raise InvalidValueError(f"{where} is too large: it has more than 64 bits.")
@@ -89,7 +93,7 @@ def messages_of(prompt: Any, system: str | None) -> list[Message]:
 
 def encode_request(prompt: Any, system: str | None, raw: bool, options: Mapping[str, object], allowed: type) -> bytes:
     body = check_keywords(options, allowed)
-    if not isinstance(body.get("logprobs", False), bool):
+    if not is_flag(body.get("logprobs", False)):
         body["top_logprobs"] = body.pop("logprobs")
     check_type("raw", raw, bool)
     if not raw:

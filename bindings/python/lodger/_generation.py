@@ -23,6 +23,7 @@ class Generation:
         self.cancelled = False
         self._unstarted = [(model, request)]
         self._event = Buffer(model.library)
+        self._event_index = 0
         self._finished = ctypes.byref(ctypes.c_int32())
 
     @property
@@ -42,8 +43,9 @@ class Generation:
     def poll(self, timeout_ms: int) -> None:
         """Waits for the next piece, or for the error that takes its place."""
         try:
-            # Ctrl-C strikes as the call returns. The event then waits here for the next poll.
+            # Ctrl-C may strike anywhere. The event then waits for the next poll, which puts it in the same place.
             if not self._event:
+                self._event_index = len(self.pieces)
                 self.handle.call("lodger_stream_next", timeout_ms, self._event.out, self._finished)
             if self._event:
                 self._add(json.loads(self._event.copy()))
@@ -54,7 +56,7 @@ class Generation:
 
     def _add(self, event: dict[str, Any]) -> None:
         piece = Piece(event["text"], event["tokens"], event.get("logprobs"), event.get("finish_reason"))
-        self.pieces.append(piece)
+        self.pieces[self._event_index :] = [piece]
         if piece.finish_reason:
             self.reply = Reply(
                 "".join(each.text for each in self.pieces),

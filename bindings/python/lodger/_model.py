@@ -23,8 +23,10 @@ from lodger._options import (
     Prompt,
     SamplingOptions,
     TemplateOptions,
+    Unpack,
     check_keywords,
     check_type,
+    checked_calls,
 )
 from lodger._results import Progress, ProgressCallback, Reply
 from lodger._source import Source
@@ -32,14 +34,19 @@ from lodger._streams import AsyncStream, Stream
 from lodger._waiting import wait_for, wait_if_long
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
+    _Floats = memoryview[float]
+else:
+    _Floats = memoryview  # it takes no parameter at run time before Python 3.14
 
 
+@checked_calls
 class Model:
     """A GGUF file, a Hugging Face folder or a hub name `owner/repo[:QUANT]`, loaded. Threads may share it.
 
     `progress` is called while the model downloads and loads, and stops that by raising. With `weights=False` none are
     loaded, and the model can only tokenise, render prompts, describe itself and be saved.
+
+    The options are device, threads, context, quant, kv, cache_dir, no_cache and available_memory.
     """
 
     def __init__(
@@ -61,7 +68,7 @@ class Model:
         try:
             self._run_watched(self._handle, "load", progress)
             for warning in self.describe()["warnings"]:
-                warnings.warn(warning, stacklevel=2)
+                warnings.warn(warning, stacklevel=3)
         except BaseException:
             self.close()
             raise
@@ -90,7 +97,12 @@ class Model:
     def chat(
         self, prompt: Prompt, *, system: str | None = None, raw: bool = False, **options: Unpack[ChatOptions]
     ) -> Reply:
-        """Answers a user's message or a list of messages."""
+        """Answers a user's message or a list of messages.
+
+        The options are max_tokens, temperature, top_k, top_p, min_p, repeat_penalty, presence_penalty,
+        frequency_penalty, logit_bias, seed, stop, logprobs and ignore_eos. The chat template takes tools, documents,
+        chat_template, chat_template_kwargs, add_generation_prompt and continue_final_message.
+        """
         with self.stream(prompt, system=system, raw=raw, **options) as stream:
             return stream.reply()
 
@@ -131,7 +143,7 @@ class Model:
         check_type("special", special, bool)
         check_type("add_bos", add_bos, bool)
         data = encode_text("text", text) if isinstance(text, str) else text
-        flags = TOKENS_SPECIAL * special + TOKENS_ADD_BOS * add_bos
+        flags = TOKENS_SPECIAL * bool(special) + TOKENS_ADD_BOS * bool(add_bos)
         ids = self._fetch(len(data), "lodger_tokenize", data, len(data), flags)
         return memoryview(ids.copy()).cast("i").tolist()
 
@@ -140,11 +152,12 @@ class Model:
         return self.detokenize_bytes(tokens, special=special).decode(errors="replace")
 
     def detokenize_bytes(self, tokens: Iterable[int], *, special: bool = False) -> bytes:
+        """The exact bytes, which may end inside a character."""
         check_type("special", special, bool)
         ids = _token_array(tokens)
-        return self._fetch(len(ids), "lodger_detokenize", ids, len(ids), TOKENS_SPECIAL * special).copy()
+        return self._fetch(len(ids), "lodger_detokenize", ids, len(ids), TOKENS_SPECIAL * bool(special)).copy()
 
-    def logits(self, tokens: Iterable[int], *, first: int = 0) -> memoryview[float]:
+    def logits(self, tokens: Iterable[int], *, first: int = 0) -> _Floats:
         """The float32 logits after each of `tokens[first:]`, with the shape (rows, vocabulary).
 
         `numpy.asarray` takes the result without a copy, and it outlives the model.
@@ -219,6 +232,7 @@ class Model:
                 report(fraction.value)
 
         report(0.0)
+        self._require_open()
         wait_for(
             lambda: model.call(f"lodger_model_{stage}", *arguments), meanwhile, lambda: model.end("lodger_model_close")
         )

@@ -3,12 +3,27 @@
 import functools
 import numbers
 import os
+import sys
 import types
 import typing
-from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from lodger._errors import InvalidTypeError
+
+# Documentation and validation tools evaluate annotations, so the name must exist at run time.
+if sys.version_info >= (3, 11):
+    from typing import Unpack as Unpack
+elif TYPE_CHECKING:
+    from typing_extensions import Unpack as Unpack
+else:
+
+    class Unpack:
+        def __class_getitem__(cls, _):
+            return Any
+
+
+T = TypeVar("T")
 
 Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Message = Mapping[str, Any]
@@ -60,6 +75,32 @@ class ChatOptions(SamplingOptions, TemplateOptions, total=False):
     """The keywords of a chat: those of `SamplingOptions`, and the input of the chat template."""
 
 
+def checked_calls(cls: type[T]) -> type[T]:
+    """Makes a call that fits no signature of the class's public methods raise a LodgerError too."""
+
+    def checked(method: Callable[..., object]) -> Callable[..., object]:
+        @functools.wraps(method)
+        def call(*arguments: object, **keywords: object) -> object:
+            try:
+                return method(*arguments, **keywords)
+            except TypeError as error:
+                if error.__traceback__ and error.__traceback__.tb_next:  # the method had begun
+                    raise
+                raise InvalidTypeError(f"{error}.") from None
+
+        return call
+
+    for name, member in vars(cls).items():
+        if isinstance(member, types.FunctionType) and (name == "__init__" or not name.startswith("_")):
+            setattr(cls, name, checked(member))
+    return cls
+
+
+def is_flag(value: object) -> bool:
+    """NumPy's comparisons give a bool of its own."""
+    return isinstance(value, bool | getattr(sys.modules.get("numpy"), "bool_", bool))
+
+
 def check_keywords(options: Mapping[str, object], allowed: type) -> dict[str, Any]:
     """Gives the options that are not None."""
     hints = _hints_of(allowed)
@@ -83,6 +124,8 @@ def wrong_type(name: str, wanted: str, value: object) -> InvalidTypeError:
     given = type(value).__name__
     if isinstance(value, list | tuple) and value:
         given += " of " + " and ".join(sorted({type(item).__name__ for item in value}))
+    elif isinstance(shape := getattr(value, "shape", None), tuple) and shape:
+        given += f" with the shape {tuple(shape)}"
     advice = " Decode it first." if isinstance(value, bytes | bytearray) and "str" in wanted else ""
     return InvalidTypeError(f"{name} must be {wanted}, not {given}.{advice}")
 
@@ -94,6 +137,8 @@ def _fits(value: Any, hint: Any) -> bool:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin in (types.UnionType, typing.Union):
         return any(_fits(value, member) for member in arguments)
+    if hint is bool:
+        return is_flag(value)
     if hint in (int, float):  # NumPy's scalars are numbers too
         return isinstance(value, numbers.Integral if hint is int else numbers.Real) and not isinstance(value, bool)
     if origin is Mapping:

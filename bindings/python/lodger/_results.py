@@ -64,4 +64,7 @@ class Progress:
     total_bytes: int | None = None
 
 
+# Pickles outlive this file's name.
+Piece.__module__ = Reply.__module__ = Progress.__module__ = "lodger"
+
 ProgressCallback = Callable[[Progress], object]

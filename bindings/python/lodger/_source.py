@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from lodger._encoding import decode_path, encode_json
-from lodger._errors import InvalidValueError, LodgerError, NotFoundError, UnsupportedError
+from lodger._errors import FileError, InvalidValueError, LodgerError, NotFoundError, UnsupportedError
 from lodger._hub.repository import Name, parse_name
 from lodger._library import Handle, library
 from lodger._options import Path
@@ -17,15 +17,17 @@ class Source:
         self.name = decode_path("model", model)
         self._options = options
         if "cache_dir" in options:
-            options["cache_dir"] = decode_path("cache_dir", options["cache_dir"])
+            options["cache_dir"] = _cache_folder(options["cache_dir"])
         self._hub_name = None
         if os.path.exists(self.name):
+            self._path = self.name
             # Not abspath, which would undo ".." without following links.
-            self._path = self.name if os.path.isabs(self.name) else os.path.join(os.getcwd(), self.name)
+            with suppress(OSError):  # the working folder may have been removed
+                self._path = os.path.join(os.getcwd(), self.name)
             return
         name = parse_name(self.name) if isinstance(model, str) else None
         if name is None or (not name.quant and self.name.lower().endswith(".gguf")):
-            raise NotFoundError(f"{self.name} does not exist. {_hint(self.name)}")
+            raise _out_of_reach(self.name)
         quant = options.get("quant", name.quant)
         if name.quant and quant.lower() != name.quant.lower():
             raise InvalidValueError(f"{self.name} and quant={quant!r} disagree. Give only one of them.")
@@ -81,6 +83,24 @@ def _open(path: str, options: dict[str, Any]) -> Handle:
     return handle
 
 
+def _cache_folder(path: Path) -> str:
+    """The library takes the bytes of a path from JSON, so they must be the system's, whatever the locale."""
+    try:
+        return os.fsencode(decode_path("cache_dir", path)).decode()
+    except UnicodeDecodeError:
+        raise InvalidValueError("cache_dir must have a name in UTF-8. Choose another, or set LODGER_CACHE.") from None
+
+
+def _out_of_reach(model: str) -> LodgerError:
+    try:
+        os.stat(model)
+    except PermissionError as error:
+        return FileError(f"{model} cannot be reached: {error.strerror}. Give this user the right to read its folders.")
+    except OSError:
+        pass
+    return NotFoundError(f"{model} does not exist. {_hint(model)}")
+
+
 def _hint(model: str) -> str:
     import difflib
 
@@ -89,8 +109,8 @@ def _hint(model: str) -> str:
         return f"After a path, write quant={quant!r}."
     if "://" in model:
         return "Name a model on the hub as owner/repo[:QUANT], not by its URL."
-    if os.path.exists(os.path.expanduser(model)):
-        return "Python does not expand ~; pass the path through os.path.expanduser."
+    if os.path.islink(model):
+        return f"It is a link to {os.readlink(model)}, which is gone."
     folder, typed = os.path.split(model)
     with suppress(OSError):
         if close := difflib.get_close_matches(typed, set(os.listdir(folder or ".")) - {typed}, 1):

@@ -5,8 +5,9 @@ from __future__ import annotations
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
+from typing import NoReturn
 
-from lodger._errors import OutOfMemoryError
+from lodger._errors import InvalidTypeError, InvalidValueError, OutOfMemoryError
 from lodger._generation import Generation
 from lodger._results import Piece, Reply
 from lodger._waiting import POLL_MS, wait_if_long
@@ -23,6 +24,9 @@ class Reader:
 
     def __del__(self) -> None:
         self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise InvalidTypeError("A stream cannot be copied or pickled. Pass its pieces, or its reply().")
 
     def close(self) -> None:
         """Stops the work and ends the iteration. Any thread may call it."""
@@ -63,7 +67,8 @@ class Stream(Reader):
 
     def __init__(self, generation: Generation, on_reply: Callable[[Reply], None] | None = None) -> None:
         super().__init__(generation, on_reply)
-        self._reading = threading.Lock()
+        self._reading = threading.RLock()
+        self._waiting = False
         try:
             wait_if_long(generation.request_size, generation.start)
         except BaseException:
@@ -100,12 +105,19 @@ class Stream(Reader):
             return self._finish()
 
     def _wait(self, ready: Callable[[], bool]) -> None:
+        if self._waiting:  # only this thread can hold the lock
+            raise InvalidValueError(
+                "A signal handler cannot read the stream whose reading it has interrupted. Close it, and read it later."
+            )
         try:
+            self._waiting = True
             while not ready():
                 self._generation.poll(POLL_MS)
         except BaseException:
             self.close()
             raise
+        finally:
+            self._waiting = False
 
 
 class AsyncStream(Reader):

@@ -62,7 +62,7 @@ def _heading(report: dict[str, Any]) -> str:
         f"Package   lodger {report['version']}\n"
         f"Python    {python['implementation']} {python['version']}, {system}\n"
         f"          {python['executable']}\n"
-        f"Library   {library['path']}\n"
+        f"Library   {library['path']}{', named by LODGER_LIBRARY' * _paths.library_is_named()}\n"
         f"          {'loads' if library['loads'] else 'does not load'}\n\n"
     )
 

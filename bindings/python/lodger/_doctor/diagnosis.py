@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import stat
 
 from lodger import _paths
 from lodger._abi import FUNCTIONS
@@ -15,8 +16,8 @@ from lodger._errors import LibraryError
 def check_files(path: str) -> tuple[list[Dependency], Problem | None]:
     """What must be known before a load: mapping a truncated library kills a process with SIGBUS."""
     try:
-        if not os.path.isfile(path):  # opening a pipe would wait for ever
-            raise FileNotFoundError(0, "it is not a regular file")
+        if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
+            raise OSError("it is not a regular file")
         order = load_order(read_binary(path))
     except OSError as error:
         return [], problems.unreadable(path, error)

@@ -39,7 +39,10 @@ def replacing(path: str) -> str:
 
 def unreadable(path: str, error: OSError) -> Problem:
     if os.path.isdir(path):
-        return problem(path, "is a folder", "The library's own file has to be named.", replacing(path))
+        why = f"The library's own file, {os.path.basename(_paths.BUNDLED_LIBRARY)}, has to be named."
+        return problem(path, "is a folder", why, replacing(path))
+    if os.path.exists(path) and not os.path.isfile(path):
+        return problem(path, "is not a library", "It is a device, a pipe or a socket.", replacing(path))
     if os.path.exists(path) or isinstance(error, PermissionError):
         fix = "Give this user the right to read it and its folders."
         return problem(path, "cannot be read", f"The system says: {error.strerror}.", fix)
