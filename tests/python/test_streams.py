@@ -7,6 +7,7 @@ import shutil
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -54,6 +55,24 @@ def test_a_stream_outlives_a_dropped_model(model):
     stream = lodger.Model(model).stream("hi", **GREEDY)
     gc.collect()
     assert len(stream.reply().tokens) == GREEDY["max_tokens"]
+
+
+@pytest.mark.parametrize("way", ["at the start", "in mid-stream"])
+def test_a_failed_stream_keeps_no_model_alive(model, way):
+    async def use():
+        opened = lodger.Model(model, context=ENDLESS_CONTEXT)
+        with suppress(lodger.LodgerError):
+            if way == "at the start":
+                await opened.astream("show").reply()
+            for _ in opened.stream("hi", **ENDLESS):
+                opened.close()
+        return weakref.ref(opened)
+
+    gc.disable()
+    try:
+        assert asyncio.run(use())() is None
+    finally:
+        gc.enable()
 
 
 def test_threads_share_a_model(tiny):
@@ -212,6 +231,20 @@ def test_a_stopped_or_failed_turn_changes_no_history(tiny):
         conversation.chat("wrong", top_p=2)
     assert conversation.messages == before
     assert given_to_the_template(conversation) == [message["content"] for message in before]
+
+
+@pytest.mark.parametrize(("way", "kept"), [("stop", 2), ("clear", 0)])
+def test_a_turn_that_a_traceback_keeps_alive_can_be_stopped(tiny, way, kept):
+    conversation = tiny.conversation(**ENDLESS)
+    conversation.chat("one", max_tokens=1)
+    with pytest.raises(ZeroDivisionError) as caught:
+        sum(1 / 0 for _ in conversation.stream("two"))
+    with pytest.raises(lodger.InvalidValueError, match=r"stop\(\)"):
+        conversation.chat("too early")
+    getattr(conversation, way)()
+    assert falls_idle() and caught.traceback
+    conversation.chat("three", max_tokens=1)
+    assert len(conversation.messages) == kept + 2
 
 
 def test_a_continued_message_grows_in_place(tiny):

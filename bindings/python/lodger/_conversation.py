@@ -52,8 +52,14 @@ class Conversation:
         """`stream` for asyncio."""
         return self._begin(AsyncStream, prompt, options)
 
+    def stop(self) -> None:
+        """Closes the stream of a turn that is running, for when that stream is not at hand."""
+        if running := self._turn():
+            running.close()
+
     def clear(self) -> None:
-        """Forgets the chat, a turn that is running included, but keeps the system messages at its start."""
+        """Stops a turn that is running and forgets the chat, but keeps the system messages at its start."""
+        self.stop()
         kept = []
         for message in self.messages:
             if message.get("role") not in ("system", "developer"):
@@ -98,4 +104,4 @@ def _continued(message: dict[str, Any], text: str) -> dict[str, Any]:
 
 
 def _busy() -> InvalidValueError:
-    return InvalidValueError("The conversation is still answering. Read its stream to the end, or close it, first.")
+    return InvalidValueError("The conversation is still answering. Read its stream to the end, or call stop(), first.")

@@ -40,6 +40,10 @@ class Generation:
         self.cancelled = True
         self.handle.end("lodger_stream_cancel")
 
+    def fail(self, error: Exception) -> None:
+        # Its frames would make a cycle, and keep a dropped model loaded until the next full collection.
+        self.error = error.with_traceback(None)
+
     def poll(self, timeout_ms: int) -> None:
         """Waits for the next piece, or for the error that takes its place."""
         try:
@@ -50,7 +54,7 @@ class Generation:
             if self._event:
                 self._add(json.loads(self._event.copy()))
         except LodgerError as error:
-            self.error = error
+            self.fail(error)
         if self.ended:
             self.handle.release()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
@@ -55,7 +56,7 @@ class Reader:
         if reply is None:
             self._delivered = True
             assert error is not None
-            raise error
+            raise copy.copy(error)  # which stays without a traceback
         if self._open and self._on_reply:
             self._on_reply(reply)
         self._delivered = True
@@ -182,7 +183,7 @@ class AsyncStream(Reader):
         try:
             threading.Thread(target=_pump, args=(self._generation, self._waiters), name="lodger", daemon=True).start()
         except RuntimeError as error:
-            self._generation.error = OutOfMemoryError(f"There is no room for another stream: {error}.")
+            self._generation.fail(OutOfMemoryError(f"There is no room for another stream: {error}."))
 
 
 class _AsyncLoop:
@@ -208,7 +209,7 @@ def _pump(generation: Generation, waiters: list[Callable[[], object]]) -> None:
         try:
             work()
         except Exception as error:
-            generation.error = error
+            generation.fail(error)
         for wake in waiters.copy():
             with suppress(RuntimeError):  # its loop is closed
                 wake()
