@@ -7,20 +7,13 @@ target_link_libraries(lodger_cli PRIVATE lodger CLI11::CLI11 nlohmann_json::nloh
 
 if(WIN32)
   target_link_options(lodger_cli PRIVATE -municode)
-  # Windows reads the manifest from a resource. Zig makes one from the file by itself.
-  set(manifest ${CMAKE_CURRENT_SOURCE_DIR}/os/windows/lodger.manifest)
-  if(LODGER_ZIG)
-    target_link_options(lodger_cli PRIVATE ${manifest})
-  else()
-    target_sources(lodger_cli PRIVATE os/windows/lodger.rc)
-    set_source_files_properties(os/windows/lodger.rc PROPERTIES OBJECT_DEPENDS ${manifest})
-  endif()
+  set_source_files_properties(os/windows/manifest.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endif()
 
 # Only two files have loops that a user waits for. The others are built for compile time, and CLI11, which runs once for
 # well under a millisecond, would take longer to optimise than all of them.
 if(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
-  target_compile_options(lodger_cli PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+  target_compile_options(lodger_cli PRIVATE -O1)
   set_source_files_properties(cli/perplexity.cpp hub/hash.cpp PROPERTIES COMPILE_OPTIONS -O2)
   set_source_files_properties(cli/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
 endif()
