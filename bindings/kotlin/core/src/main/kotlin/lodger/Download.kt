@@ -17,6 +17,7 @@ private const val RETRY_DELAY_MS = 250L
 private const val TIMEOUT_MS = 30_000
 private const val REPORT_INTERVAL_NS = 50_000_000
 private val SHA256 = Regex("[0-9a-f]{64}")
+private val UNSAFE_IN_URL = Regex("""(?:[^!-~]|["<>\\^`{|}])+""")
 private val CONTENT_RANGE = Regex("""bytes (\d{1,18})-\d+/(\d{1,18})""")
 
 /**
@@ -44,10 +45,7 @@ internal class Download(address: String, private val file: File, options: Downlo
     suspend fun run(onProgress: (Long, Long?) -> Unit) {
         offload(work = ::sizeIfWhole)?.let { return onProgress(it, it) }
         // A cancelled call must not leave the lock held for a moment, or the call that resumes it would be refused.
-        val part =
-            withContext(NonCancellable) {
-                offload { PartialFile(file, "${url.protocol}://${url.authority}${url.path}") }
-            }
+        val part = withContext(NonCancellable) { offload { PartialFile(file, url.toString()) } }
         try {
             val sha256 = fetchWithRetries(part, onProgress)
             if (sha256 != null && offload(work = part::sha256) != sha256) {
@@ -156,7 +154,7 @@ internal class Download(address: String, private val file: File, options: Downlo
         var announced: String? = null
         repeat(MAX_REDIRECTS + 1) {
             val connection = connect(target, offset, validator)
-            val status = connection.responseCode
+            val status = statusOf(connection)
             announced = announced ?: connection.getHeaderField("X-Linked-Etag")?.trim('"')?.takeIf(SHA256::matches)
             val location = connection.getHeaderField("Location")
             if (status !in 300..399 || location == null) return Answer(connection, status, announced)
@@ -165,6 +163,12 @@ internal class Download(address: String, private val file: File, options: Downlo
                 ?: throw LodgerException.Io("$name redirects to an address that is not https. Use another address.")
         }
         throw LodgerException.Io("$name redirects more than $MAX_REDIRECTS times. Use another address.")
+    }
+
+    private fun statusOf(connection: HttpURLConnection): Int = try {
+        connection.responseCode
+    } catch (error: SecurityException) {
+        throw LodgerException.Io("$name cannot be reached. Add the INTERNET permission to the app's manifest.", error)
     }
 
     private fun connect(target: URL, offset: Long, validator: String?) =
@@ -193,8 +197,13 @@ internal class Download(address: String, private val file: File, options: Downlo
 private fun originOf(url: URL) =
     listOf(url.protocol, url.host.lowercase(), url.port.takeIf { it >= 0 } ?: url.defaultPort)
 
+/** Encodes what a browser would in an address that somebody has typed. */
+private fun escaped(address: String) = address.replace(UNSAFE_IN_URL) { run ->
+    run.value.toUtf8().joinToString("") { "%%%02X".format(it) }
+}
+
 private fun httpUrl(base: URL?, address: String): URL? = try {
-    URL(base, address.trim().replace(" ", "%20")).takeIf {
+    URL(base, escaped(address.trim())).takeIf {
         it.protocol in setOf("http", "https") && it.host.isNotEmpty() && it.port <= 65535
     }
 } catch (_: MalformedURLException) {

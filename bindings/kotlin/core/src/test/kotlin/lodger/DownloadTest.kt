@@ -38,12 +38,12 @@ class DownloadTest {
         assertEquals(listOf(file.name), file.parentFile.list()!!.toList())
     }
 
-    /** Cancels a download whose server has gone silent after [bytes]. */
-    private suspend fun CoroutineScope.interrupt(bytes: Int = 100_000) {
-        server.limit = bytes
+    /** Cancels a download whose server has gone silent after 100,000 bytes. */
+    private suspend fun CoroutineScope.interrupt(url: String = server.url) {
+        server.limit = 100_000
         server.stalls = true
-        val job = launch { Lodger.download(server.url, file) }
-        eventually("The first bytes arrive") { part.length() == bytes.toLong() }
+        val job = launch { Lodger.download(url, file) }
+        eventually("The first bytes arrive") { part.length() == 100_000L }
         assertFails<LodgerException.Io>("already being downloaded") { Lodger.download(server.url, file) }
         withTimeout(10_000) { job.cancelAndJoin() }
         assertFalse(file.exists())
@@ -59,6 +59,12 @@ class DownloadTest {
         assertEquals(1, server.requests.size)
         server.content = Random(2).nextBytes(10)
         downloadsWhole { sha256 = checksum }
+    }
+
+    @Test
+    fun `an address may be written as people type it`() = test {
+        server.instead = { path -> (404 to emptyMap<String, String>()).takeIf { path != "/my Žé 🙂 {1}.gguf" } }
+        downloadsWhole(" ${server.url.replace("model", "my Žé%20🙂 {1}")}\n")
     }
 
     @Test
@@ -80,7 +86,7 @@ class DownloadTest {
         val changes = listOf<MockServer.() -> String>(
             { url.also { etag = "\"two\"" } },
             { url.also { honoursIfRange = false }.also { etag = "\"three\"" } },
-            { url.replace("model", "other") },
+            { "$url?id=2" },
             { url.also { content = content.copyOf(50_000) } },
         )
         for ((index, change) in changes.withIndex()) {
@@ -129,10 +135,11 @@ class DownloadTest {
 
     @Test
     fun `failures say what to do and keep what has arrived`() = test {
-        interrupt()
+        val signed = "${server.url}?signature=secret"
+        interrupt(signed)
         suspend fun answered(status: Int, location: String = "/") {
             server.instead = { status to mapOf("Location" to location) }
-            Lodger.download("${server.url}?signature=secret", file)
+            Lodger.download(signed, file)
         }
         assertFails<LodgerException.NotFound>("model.gguf does not exist") { answered(404) }
         assertFails<LodgerException.Io>("Give a token") { answered(401) }

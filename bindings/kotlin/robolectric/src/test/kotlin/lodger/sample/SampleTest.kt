@@ -88,6 +88,13 @@ class SampleTest {
         shadowOf(activity).receiveResult(request, Activity.RESULT_OK, Intent().setData(Documents.uriOf(file)))
     }
 
+    private fun download(address: String) {
+        choose("Download…")
+        val dialog = ShadowAlertDialog.getLatestAlertDialog()
+        dialog.findViewById<EditText>(android.R.id.input)!!.setText(address)
+        dialog.getButton(DialogInterface.BUTTON_POSITIVE).performClick()
+    }
+
     private fun awaitModel(name: String) = await("$name loads") { shows(name) && shows("Send") }
 
     private fun ask() {
@@ -173,18 +180,18 @@ class SampleTest {
         await("The error is shown") { bubbles().any { "GGUF" in it } && shows("No model is loaded.") }
 
         val server = HttpServer.create(InetSocketAddress(InetAddress.getByName("127.0.0.1"), 0), 0)
+        val answers = mutableListOf("<html>Sign in</html>".toByteArray(), File(models, "first.gguf").readBytes())
         server.createContext("/") { exchange ->
-            val bytes = File(models, "first.gguf").readBytes()
+            val bytes = answers.removeAt(0)
             exchange.sendResponseHeaders(200, bytes.size.toLong())
             exchange.responseBody.use { it.write(bytes) }
         }
         server.start()
         try {
-            choose("Download…")
-            val dialog = ShadowAlertDialog.getLatestAlertDialog()
             val address = "http://127.0.0.1:${server.address.port}/a/tiny.gguf?b"
-            dialog.findViewById<EditText>(android.R.id.input)!!.setText(address)
-            dialog.getButton(DialogInterface.BUTTON_POSITIVE).performClick()
+            download(address)
+            await("The page is refused") { bubbles().any { "tiny.gguf" in it } && shows("No model is loaded.") }
+            download(address)
             awaitModel("tiny.gguf")
         } finally {
             server.stop(0)

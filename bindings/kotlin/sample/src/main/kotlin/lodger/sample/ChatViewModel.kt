@@ -57,6 +57,13 @@ class ChatViewModel(private val app: Application) : ViewModel() {
                 val status = "Downloading: ${bytes / 1_000_000} of ${total?.div(1_000_000) ?: "?"} MB"
                 show { copy(status = status, progress = total?.let { bytes.toDouble() / it }) }
             })
+        try {
+            Lodger.describe(ModelSource.of(file))
+        } catch (error: LodgerException.BadModel) {
+            // Such as a network's sign-in page, which must not stand in the way of another try.
+            withContext(Dispatchers.IO) { file.delete() }
+            throw error
+        }
         listDownloads()
         name to ModelSource.of(file)
     }
@@ -140,7 +147,7 @@ class ChatViewModel(private val app: Application) : ViewModel() {
     }
 
     private suspend fun listDownloads() {
-        val names = withContext(Dispatchers.IO) { folder.list().orEmpty().filter { it.endsWith(".gguf") }.sorted() }
+        val names = withContext(Dispatchers.IO) { folder.list().orEmpty().filter { ".part" !in it }.sorted() }
         show { copy(downloads = names) }
     }
 
