@@ -63,7 +63,11 @@ if(LODGER_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 if(LODGER_SANITIZE)
-  add_compile_options(-fsanitize=${LODGER_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # A target marked LODGER_UNSANITIZED is compiled just as in a plain build, so ccache has it already.
+  foreach(option -fsanitize=${LODGER_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1 -UNDEBUG
+                 -D_GLIBCXX_ASSERTIONS)
+    add_compile_options($<$<NOT:$<BOOL:$<TARGET_PROPERTY:LODGER_UNSANITIZED>>>:${option}>)
+  endforeach()
   add_link_options(-fsanitize=${LODGER_SANITIZE})
 endif()
 
