@@ -1,4 +1,6 @@
 // The doctor: the library's report on the machine, and what the command can add about downloads and a model.
+#include <cctype>
+
 #include "cli/commands.h"
 #include "cli/library.h"
 #include "cli/locate.h"
@@ -84,29 +86,43 @@ void ExamineModel(const Arguments& arguments, Report& report) {
   }
 }
 
+// Replaces `secret` wherever it is not merely the start of a longer name.
+void Hide(std::string& text, std::string secret, const std::string& mark) {
+  while (secret.ends_with('/') || secret.ends_with('\\')) secret.pop_back();
+  if (secret.find_first_of("/\\:@") == std::string::npos) return;  // a bare word would match ordinary ones
+  for (size_t at = 0; (at = text.find(secret, at)) != std::string::npos; ++at) {
+    if (std::isalnum(static_cast<unsigned char>(text[at + secret.size()])) != 0) continue;
+    text.replace(at, secret.size(), mark);
+    at += mark.size() - 1;
+  }
+}
+
 // A message may quote the endpoint or a proxy, password and all, and paths give away the user's name.
-std::string WithoutPrivateParts(std::string json) {
-  const auto hide = [&](const std::string& secret, const std::string& mark, std::string_view then = "") {
-    const std::string quoted = JsonString(secret);
-    const std::string_view spelt = std::string_view(quoted).substr(1, quoted.size() - 2);
-    for (size_t at = json.find(spelt); spelt.size() > 3 && at != std::string::npos; at = json.find(spelt, at + 1)) {
-      if (then.empty() || then.find(json[at + spelt.size()]) != std::string_view::npos)
-        json.replace(at, spelt.size(), mark);
-    }
-  };
-  for (const char* name :
+std::string WithoutPrivateParts(std::string text) {
+  for (const std::string name :
        {"HF_ENDPOINT", "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"}) {
-    std::string url = os::Environment(name);
-    while (url.ends_with('/')) url.pop_back();
-    hide(url, std::string("<") + name + ">");
-    hide(OneLine(url), std::string("<") + name + ">");
+    Hide(text, os::Environment(name), "<" + name + ">");
+    Hide(text, OneLine(os::Environment(name)), "<" + name + ">");
   }
   try {
-    hide(os::HomeFolder(), "~", "/\\\" :");
+    Hide(text, os::HomeFolder(), "~");
   } catch (const Failure&) {
     // There is no home folder to hide.
   }
-  return json;
+  return text;
+}
+
+std::string DumpWithoutPrivateParts(const Json& value) {
+  if (value.is_string()) return JsonString(WithoutPrivateParts(value.Text()));
+  if (value.is_array()) {
+    std::vector<std::string> items;
+    for (const Json& item : value.Items()) items.push_back(DumpWithoutPrivateParts(item));
+    return JsonArray(items);
+  }
+  if (!value.is_object()) return value.Dump();
+  JsonObject members;
+  for (const auto& [key, member] : value.Members()) members.Add(key, DumpWithoutPrivateParts(member));
+  return members.Dump();
 }
 
 std::string ListOf(const Json& names) {
@@ -165,7 +181,7 @@ void DoctorCommand(const Arguments& arguments) {
   Report findings;
   ExamineHub(findings);
   if (!arguments.model.empty()) ExamineModel(arguments, findings);
-  const std::string text = WithoutPrivateParts(findings.Dump());
+  const std::string text = DumpWithoutPrivateParts(Json::Parse(findings.Dump(), "The findings"));
   const Json report = Json::Parse(text, "The report");
   if (arguments.json) {
     PrintJson(text);

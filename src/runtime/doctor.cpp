@@ -1,5 +1,7 @@
 #include "runtime/doctor.h"
 
+#include <algorithm>
+
 #include "backend/devices.h"
 #include "platform/cores.h"
 #include "platform/cpu.h"
@@ -70,7 +72,8 @@ Json ExamineDevice(const DeviceEntry& device, Json::Array& problems) {
     if (error <= kSelfTestTolerance) return result(true, "It passed the self-test.");
     fault = Concat("Its results differ from the reference's by ", static_cast<float>(error), " of their size.");
   } catch (const Error& error) {
-    if (error.code() == ErrorCode::kInvalidArgument) return result(false, error.what());  // ExamineCpu lists it
+    const auto is_this = [&](const Json& problem) { return *problem.Find("why") == error.what(); };
+    if (std::ranges::any_of(problems, is_this)) return result(false, error.what());
     fault = error.what();
   }
   problems.push_back(Problem(Concat("The device ", device.name, " failed its self-test."), fault,

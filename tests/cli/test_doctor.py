@@ -94,3 +94,11 @@ def test_the_report_holds_no_secret_and_no_home_folder(lodger, hub, tmp_path, sc
     report = (result.stdout + result.stderr).decode()
     assert "~/hf/hub" in report
     assert [word for word in ("topsecret", "hunter2", "someone", str(tmp_path)) if word in report] == []
+
+
+@pytest.mark.parametrize("proxy", ["proxy", "false", "cpu", '":"', "/", ":"])
+def test_hiding_a_variable_leaves_the_rest_of_the_report_alone(lodger, tmp_path, proxy):
+    lodger.environment |= {"https_proxy": proxy, "HOME": f"{tmp_path}/"}
+    report = lodger.json("doctor", f"{tmp_path}2/proxy.gguf", status=1)
+    assert report["problems"][0]["why"].startswith(f"{tmp_path}2/proxy.gguf does not exist")
+    assert (report["devices"][0]["name"], report["hub"]["cache"]) == ("cpu", "~/hf/hub")
