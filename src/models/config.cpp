@@ -1,6 +1,6 @@
 #include "models/config.h"
 
-#include <cfloat>
+#include <limits>
 
 namespace lodger {
 namespace {
@@ -28,7 +28,7 @@ int32_t Config::Count(std::string_view key, int32_t most) const {
 double Config::Positive(std::string_view key, std::optional<double> otherwise) const {
   if (otherwise && !Has(key)) return *otherwise;
   const Json& value = Get(key);
-  if (!value.is_number() || !(value.AsNumber(key) > 0 && value.AsNumber(key) <= FLT_MAX)) {
+  if (!value.is_number() || !(value.AsNumber(key) > 0 && value.AsNumber(key) <= std::numeric_limits<float>::max())) {
     Refuse(key, value, "a positive number");
   }
   return value.AsNumber(key);
