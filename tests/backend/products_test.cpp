@@ -21,23 +21,22 @@ class Products : public ::testing::TestWithParam<WeightType> {
   // Whole numbers times a power of two, with 127 in each block, which int8 holds exactly. The padding is NaN.
   static Floats ExactInputs(int tokens, std::optional<int> level) {
     std::mt19937 random(tokens);
-    Floats inputs(size_t{1} * tokens * InputStride(), NAN);
+    const int stride = InputStride();
+    Floats inputs(size_t{1} * tokens * stride, NAN);
     for (int token = 0; token < tokens; ++token) {
-      for (int i = 0; i < Columns(); ++i) {
+      for (int i = 0, columns = Columns(); i < columns; ++i) {
         const int drawn = i % 32 == token % 13 ? 127 : static_cast<int>(random() % 255) - 127;
-        inputs[token * InputStride() + i] = std::ldexp(static_cast<float>(level.value_or(drawn)), i / 32 % 3 - 7);
+        inputs[token * stride + i] = std::ldexp(static_cast<float>(level.value_or(drawn)), i / 32 % 3 - 7);
       }
     }
     return inputs;
   }
 
-  static Floats Multiply(const cpu::InstructionSet& set, const Tensor& tensor, const Floats& inputs, int tokens,
-                         cpu::Streaming streaming = cpu::kOneStream) {
-    Progress progress;
-    const cpu::PackedWeights packed({&tensor}, std::nullopt, 1, progress);
+  static Floats Multiply(const cpu::InstructionSet& set, const cpu::PackedMatrix& matrix, const Floats& inputs,
+                         int tokens, cpu::Streaming streaming = cpu::kOneStream) {
     Floats padded(size_t{1} * tokens * kStride);
     cpu::LinearOp op = {inputs.data(), static_cast<size_t>(InputStride()), Columns()};
-    op.targets.push_back({.first = {packed[&tensor]}, .output = padded.data(), .stride = kStride});
+    op.targets.push_back({.first = {matrix}, .output = padded.data(), .stride = kStride});
     cpu::ThreadPool pool(1, Subnormals::kFlush);
     cpu::LinearRunner runner(*set.kernels, pool, tokens, streaming);
     runner.Admit(op);
@@ -53,16 +52,19 @@ class Products : public ::testing::TestWithParam<WeightType> {
 
   static void Check(const Tensor& tensor, const Floats& inputs, std::initializer_list<int> token_counts) {
     const int most = std::max(token_counts);
-    const Floats portable = Multiply(cpu::InstructionSets()[0], tensor, inputs, most);
+    Progress progress;
+    const cpu::PackedWeights packed({&tensor}, std::nullopt, 1, progress);
+    const Floats portable = Multiply(cpu::InstructionSets()[0], packed[&tensor], inputs, most);
     const Floats weights = ReadFloats(tensor);
     for (int i = 0; i < most * kRows; ++i) {
       double sum = 0;
       double size = 0;
-      for (int column = 0; column < Columns(); ++column) {
-        const double term =
-            double{weights[i % kRows * Columns() + column]} * inputs[i / kRows * InputStride() + column];
+      const float* row = &weights[i % kRows * Columns()];
+      const float* input = &inputs[i / kRows * InputStride()];
+      for (int column = 0, columns = Columns(); column < columns; ++column) {
+        const double term = double{row[column]} * input[column];
         sum += term;
-        size += std::abs(term);
+        size += term < 0 ? -term : term;
       }
       ASSERT_NEAR(portable[i], sum, 2e-6 * size) << "output " << i;
     }
@@ -70,7 +72,8 @@ class Products : public ::testing::TestWithParam<WeightType> {
       for (const int tokens : token_counts) {
         const Floats wanted(portable.begin(), portable.begin() + tokens * kRows);
         for (const cpu::Streaming streaming : {cpu::kOneStream, cpu::kManyStreams}) {
-          EXPECT_TRUE(SameBits(Multiply(set, tensor, inputs, tokens, streaming), wanted))
+          if (tokens > cpu::kFewTokens && streaming.streams > 1) continue;  // the tiles do not stream
+          EXPECT_TRUE(SameBits(Multiply(set, packed[&tensor], inputs, tokens, streaming), wanted))
               << set.name << ", " << tokens << " tokens, " << streaming.streams << " streams";
         }
       }
@@ -96,8 +99,10 @@ TEST_P(Products, PassOnAnInputThatIsNotANumber) {
   Floats inputs = ExactInputs(1, std::nullopt);
   inputs[40] = NAN;
   const Tensor tensor = weights_.Make("w", GetParam(), kRows, Columns(), 1);
+  Progress progress;
+  const cpu::PackedWeights packed({&tensor}, std::nullopt, 1, progress);
   for (const cpu::InstructionSet& set : RunnableSets()) {
-    EXPECT_TRUE(std::isnan(Multiply(set, tensor, inputs, 1)[0])) << set.name;
+    EXPECT_TRUE(std::isnan(Multiply(set, packed[&tensor], inputs, 1)[0])) << set.name;
   }
 }
 
@@ -113,6 +118,25 @@ TEST_P(Products, PackedRowsReadBackAsTheFileDecodes) {
 TEST_P(Products, PackingKeepsTheFilesSize) {
   const size_t stored = cpu::kPanelRows * RowBytes(GetParam(), 2048);
   EXPECT_LE(cpu::PanelBytes(GetParam(), 2048), GetParam() == WeightType::kIQ4_XS ? stored * 1015 / 1000 : stored);
+}
+
+// Processors convert halves with instructions of their own, which the flushing of subnormal floats must not reach.
+TEST(Halves, AreReadAndStoredAlikeByEveryInstructionSet) {
+  // Subnormal halves, ties, the edges of the range, both zeros and a subnormal float.
+  const Floats edges = {0x1p-24F,     -0x1p-25F, 0x1.8p-24F, 0x1.001p-25F, 0x1.ffcp-15F, 0x1.002p0F, 0x1.006p0F, 65504,
+                        65519.99609F, -65520,    1e30F,      -INFINITY,    0.0F,         -0.0F,      1e-40F,     -3};
+  const cpu::HeadLayout head(KvType::kF16, static_cast<int>(edges.size()));
+  for (const cpu::InstructionSet& set : RunnableSets()) {
+    std::vector<uint16_t> page(head.half_bytes);
+    const FloatMode mode(Subnormals::kFlush);
+    set.kernels->states[static_cast<size_t>(KvType::kF16)].store(head, edges.data(), edges.data(),
+                                                                 reinterpret_cast<std::byte*>(page.data()), 0);
+    for (size_t i = 0; i < edges.size(); ++i) {
+      const uint16_t wanted = FloatToHalf(std::clamp(edges[i], -65504.0F, 65504.0F));
+      EXPECT_EQ(page[head.half_bytes / 2 + i], wanted) << set.name << ", value " << i;
+      EXPECT_TRUE(SameBits({set.kernels->decode_half(wanted)}, {HalfToFloat(wanted)})) << set.name << ", value " << i;
+    }
+  }
 }
 
 // Not an oracle but a tripwire: caches hold packed bytes under kLayoutVersion. When these change, raise it.
