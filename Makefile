@@ -59,6 +59,12 @@ test-slow: $(VENV)/test.installed
 	@$(call compile,release,lodger_cli)
 	LODGER_BUILD=build/release $(VENV)/bin/python -m pytest -m slow
 
+.PHONY: test-arm
+test-arm: $(VENV)/test.installed $(VENV)/cross.installed
+	@$(call compile,release,lodger_cli)
+	@$(call compile,arm64,lodger_arm_tests,-DLODGER_BUILD_TESTS=ON)
+	LODGER_BUILD=build/release $(VENV)/bin/python -m pytest tests/arm
+
 lint: $(VENV)/lint.installed lint-kotlin
 	$(NATIVE_SOURCES) | xargs $(VENV)/bin/clang-format --dry-run --Werror
 	$(VENV)/bin/ruff format --check

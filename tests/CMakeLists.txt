@@ -35,3 +35,7 @@ lodger_test(capi THREADED lodger lodger_formats)
 add_executable(bench_kernels ${PROJECT_SOURCE_DIR}/bench/kernels.cpp)
 target_include_directories(bench_kernels PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(bench_kernels PRIVATE lodger_backend_cpu)
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64" AND LODGER_BUILD_APPS)
+  add_subdirectory(arm)
+endif()

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cstdlib>
 #include <ctime>
 #include <functional>
 #include <thread>
@@ -25,7 +26,9 @@ int32_t CodeOf(lodger_error* error) {
 // The CPU time that the whole process uses while this thread sleeps for 50 ms, once it has settled.
 double BusyMs() {
   double busy = 0;
-  for (int attempt = 0; attempt < 20; ++attempt) {
+  // The step that was under way has to end first, and under an emulator one step takes many seconds.
+  const int attempts = std::getenv("LODGER_TEST_EMULATED") != nullptr ? 2000 : 20;
+  for (int attempt = 0; attempt < attempts; ++attempt) {
     const std::clock_t start = std::clock();
     std::this_thread::sleep_for(milliseconds(50));
     busy = 1000.0 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
