@@ -75,6 +75,9 @@ LODGER_INLINE Vector LoadAgain(const Vector& value) {
   return *static_cast<const volatile Vector*>(&value);
 }
 
+template <uint32_t kValue>
+inline constexpr Words kInEachWord = {kValue, kValue, kValue, kValue};
+
 LODGER_INLINE Words SplatWordAgain(const uint32_t& word) { return SplatWord(word); }
 LODGER_INLINE void KeepInRegister(Words& /*value*/) {}
 

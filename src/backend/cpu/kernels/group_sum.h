@@ -51,8 +51,8 @@ struct GroupSum {
   LODGER_INLINE static Running Begin(const uint32_t& start) { return SplatWord(start); }
   LODGER_INLINE static Running BeginInStrip([[maybe_unused]] const uint32_t& start) {
 #if LODGER_SIGNED_BYTES
-    static constexpr Words kStart = Words{} + kRounderBits;
-    return LoadAgain(kStart);
+    // A strip has no bias to cancel.
+    return LoadAgain(kInEachWord<kRounderBits>);
 #else
     return SplatWordAgain(start);
 #endif
