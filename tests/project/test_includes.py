@@ -32,7 +32,11 @@ MAY_INCLUDE = {
 MAY_ALSO_INCLUDE = {"backend/devices.cpp": {"backend/reference", "backend/cpu"}}
 
 # Outside src/platform, the headers from beyond the C++ library that a folder may include.
-FOREIGN_HEADERS = {"base": r"nlohmann/.*", "backend/cpu": r"[a-z]mmintrin\.h|arm_neon\.h|simde/.*", "capi": r"lodger/lodger\.h"}
+FOREIGN_HEADERS = {
+    "base": r"nlohmann/.*",
+    "backend/cpu": r"[a-z]mmintrin\.h|arm_neon\.h|simde/.*",
+    "capi": r"lodger/lodger\.h",
+}
 ANYWHERE = r"[a-z_]+|xxhash\.h"
 # These bring initialisers, locales, narrow paths or unbounded recursion.
 BANNED = {"filesystem", "fstream", "iostream", "locale", "regex", "sstream"}

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.support.tools import from_conda_forge
+
 ROOT = Path(__file__).resolve().parents[2]
 WORKFLOW = ROOT / ".github/workflows/release.yml"
 JOBS = yaml.safe_load(WORKFLOW.read_text())["jobs"]
@@ -15,11 +17,8 @@ LINTERS = ["actionlint==1.7.12", "shellcheck==0.11.0"]
 
 
 @pytest.fixture(scope="module")
-def actionlint(tool):
-    folder = ROOT / "build" / "-".join(LINTERS).replace("==", "-")
-    if not (folder / "bin/actionlint").exists():
-        options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix", folder]
-        subprocess.run([tool("micromamba"), "create", *options, *LINTERS], check=True)
+def actionlint():
+    folder = from_conda_forge("-".join(LINTERS).replace("==", "-"), *LINTERS)
     command = [folder / "bin/actionlint", "-shellcheck", folder / "bin/shellcheck", "-"]
     return lambda text: subprocess.run(command, input=text, capture_output=True, text=True)
 

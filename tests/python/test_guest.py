@@ -1,20 +1,18 @@
 """The package as a guest in a process: its import, what it leaves behind, exits, forks, and the command."""
 
 import json
-import os
 import re
 import signal
 import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import lodger
-from tests.conftest import unavailable
 from tests.python.support import GREEDY, PROGRAMS, ROOT
 from tests.support.random_models import RandomModel
+from tests.support.tools import python_of
 
 
 def test_the_import_loads_no_native_code_and_no_other_module(python):
@@ -54,15 +52,7 @@ def test_200_rounds_leave_nothing_behind(python, tmp_path):
 
 @pytest.fixture(params=["this", "3.10", "3.13"])
 def any_python(request, python):
-    if request.param == "this":
-        return python
-    pyenv = (Path.home() / ".pyenv/versions", Path(sys.base_prefix).parent)
-    folders = [folder for versions in pyenv for folder in versions.glob(f"{request.param}.*/bin")]
-    folders += map(Path, os.get_exec_path())
-    for program in (folder / f"python{request.param}" for folder in folders):
-        if program.exists() and subprocess.run([program, "-V"], capture_output=True).returncode == 0:
-            return replace(python, program=program)
-    unavailable(f"Python {request.param} is not installed")
+    return python if request.param == "this" else replace(python, program=python_of(request.param))
 
 
 def test_an_exit_with_models_at_work_is_clean(any_python, model):

@@ -3,15 +3,14 @@
 import json
 import re
 import shutil
-import subprocess
 import sys
 import sysconfig
 import tomllib
-from pathlib import Path
 
 import pytest
 
 from tests.cli.mock_hub import MockHub
+from tests.support.tools import python_of
 from tests.wheels.shipped import PROMPT, output_of, reply
 from tools.package import ROOT, SOURCE_PACKAGE, VERSION
 
@@ -61,16 +60,6 @@ def installed(wheel, tmp_path_factory):
     return Environment(tmp_path_factory.mktemp("installed") / "Žé 模型 🙂").install(wheel)
 
 
-def find_python(version):
-    kept = Path.home().glob(f".pyenv/versions/{version}.*/bin/python")
-    for path in filter(None, [shutil.which(f"python{version}"), *kept]):
-        if (
-            subprocess.run([path, "--version"], capture_output=True).returncode == 0
-        ):  # a shim may have nothing behind it
-            return path
-    pytest.skip(f"Python {version} is not installed")
-
-
 def test_the_wheel_runs_the_readmes_example(installed, smollm):
     printed = output_of(installed.python, ROOT / "tools/readme_example.py")
     assert len(re.findall("[a-z]{2,}", printed)) >= 10
@@ -85,7 +74,7 @@ def test_the_wheel_installs_the_command(installed, model, expected):
 
 def test_the_oldest_python_downloads_with_the_oldest_hub_client(wheel, model, expected, tmp_path):
     (requirement,) = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    environment = Environment(tmp_path / "venv", find_python("3.10")).install(wheel, requirement.replace(">=", "=="))
+    environment = Environment(tmp_path / "venv", python_of("3.10")).install(wheel, requirement.replace(">=", "=="))
     with MockHub() as hub:
         hub.repositories["org/tiny"] = {path.name: path.read_bytes() for path in model.iterdir()}
         variables = {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path / "hub")}
@@ -94,7 +83,7 @@ def test_the_oldest_python_downloads_with_the_oldest_hub_client(wheel, model, ex
 
 
 def test_a_new_python_runs_the_same_wheel(wheel, model, expected, tmp_path):
-    assert Environment(tmp_path, find_python("3.13")).install("--no-deps", wheel).tokens(model) == expected
+    assert Environment(tmp_path, python_of("3.13")).install("--no-deps", wheel).tokens(model) == expected
 
 
 @pytest.fixture(scope="module")

@@ -2,34 +2,22 @@
 
 import importlib.metadata
 import shutil
-import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 
-from tests.conftest import ROOT
 from tests.python.support import SOURCE
+from tests.support.tools import from_conda_forge, kept
 from tests.windows.wine import UNUSUAL_NAME
 from tools.package import PLATFORMS
 
 VERSION = "3.11.16"
 
 
-def kept(folder: Path, *command: object) -> Path:
-    """Runs a command that fills the folder, unless it has done so before."""
-    if not (folder / "complete").exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        subprocess.run([*map(str, command), folder], check=True)
-        (folder / "complete").touch()
-    return folder
-
-
 @pytest.fixture(scope="session")
-def cpython(tool):
-    create = ["create", "--yes", "--quiet", "--platform", "win-64", "--channel", "conda-forge", f"python={VERSION}"]
-    folder = kept(ROOT / "build" / f"windows-python-{VERSION}", tool("micromamba"), *create, "--prefix")
+def cpython():
+    folder = from_conda_forge(f"windows-python-{VERSION}", "--platform", "win-64", f"python={VERSION}")
     # On Linux, micromamba puts pip in lib, which Windows cannot tell from Lib.
     shutil.rmtree(folder / "lib", ignore_errors=True)
     return folder
@@ -54,7 +42,7 @@ def venv(wine, cpython, wheel, tmp_path_factory):
     download = ["download", "--quiet", "--platform", "win_amd64", "--python-version", "3.11", "--only-binary", ":all:"]
     # pip follows this system's markers, so it has to be told of the package that only Windows needs.
     packages = [f"huggingface_hub=={hub}", "colorama==0.4.6"]
-    wheels = kept(ROOT / "build" / f"windows-hub-{hub}", sys.executable, "-m", "pip", *download, *packages, "--dest")
+    wheels = kept(f"windows-hub-{hub}", sys.executable, "-m", "pip", *download, *packages, "--dest")
 
     folder = tmp_path_factory.mktemp("venv") / UNUSUAL_NAME
     wine.command(cpython / "python.exe", folder.parent)("-m", "venv", "--without-pip", folder)
