@@ -46,7 +46,7 @@ test: $(VENV)/test.installed
 	ctest --preset release --parallel $(JOBS)
 	LODGER_BUILD=build/release $(VENV)/bin/python -m pytest -m "not slow"
 
-test-all: test test-sanitizers test-slow test-kotlin
+test-all: test test-sanitizers test-slow test-kotlin test-windows test-arm test-wheels
 
 test-sanitizers:
 	@$(call compile,asan,lodger_tests)
