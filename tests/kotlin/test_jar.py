@@ -89,6 +89,12 @@ def test_the_documented_program_runs_in_two_processes_at_once_and_leaves_no_litt
     assert list(app.temporary.iterdir()) == []
 
 
+def test_the_jar_carries_the_licence_and_the_notices(app):
+    with zipfile.ZipFile(app.jar) as jar:
+        for name in ("LICENSE", "NOTICES.txt"):
+            assert jar.read(f"META-INF/lodger/{name}") == (ROOT / name).read_bytes()
+
+
 def test_several_class_loaders_load_it_at_once(app):
     reports = app.run("Loaders", app.jar, *app.dependencies).splitlines()
     assert [json.loads(report)["ok"] for report in reports] == [True] * 3
