@@ -13,8 +13,7 @@ std::vector<float> PaddedFloats(const Tensor* tensor) {
   if (tensor == nullptr) return {};
   std::vector<float> floats = ReadFloats(*tensor);
   floats.resize(RoundUp(floats.size(), kRowAlignment));
-  // Reading one page maps its neighbours too, so the whole file is dropped.
-  if (tensor->file) tensor->file->Evict(tensor->file->bytes());
+  EvictAround(*tensor, tensor->stored);
   return floats;
 }
 

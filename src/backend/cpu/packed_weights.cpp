@@ -5,6 +5,7 @@
 #include <cstring>
 #include <exception>
 #include <set>
+#include <utility>
 
 #include "backend/cpu/thread_pool.h"
 
@@ -56,7 +57,6 @@ std::string IdentityOf(const Matrices& matrices) {
   return hasher.Hex();
 }
 
-// Reading one page maps its neighbours too, so whole files are dropped.
 class SourcePages {
  public:
   explicit SourcePages(const Matrices& matrices) {
@@ -85,20 +85,19 @@ std::string ContentKeyOf(const Matrices& matrices, ThreadPool& pool, Progress& p
   constexpr size_t kPieceBytes = size_t{1} << 20;
   constexpr size_t kRoundPieces = 16;
   Hasher key;
-  std::vector<std::span<const std::byte>> pieces;
+  std::vector<std::pair<const Tensor*, std::span<const std::byte>>> pieces;
   for (const Tensor* tensor : matrices) {
     key.Add(ShapeOf(*tensor));
     for (size_t at = 0; at < tensor->stored.size(); at += kPieceBytes) {
-      pieces.push_back(tensor->stored.subspan(at, std::min(kPieceBytes, tensor->stored.size() - at)));
+      pieces.emplace_back(tensor, tensor->stored.subspan(at, std::min(kPieceBytes, tensor->stored.size() - at)));
     }
   }
-  const SourcePages sources(matrices);
   for (size_t first = 0; first < pieces.size(); first += kRoundPieces) {
     progress.Report(kHashingShare * static_cast<double>(first) / static_cast<double>(pieces.size()));
     std::vector<Hasher> hashers(std::min(kRoundPieces, pieces.size() - first));
-    pool.Run(static_cast<int>(hashers.size()), [&](int task, int) { hashers[task].Add(pieces[first + task]); });
+    pool.Run(static_cast<int>(hashers.size()), [&](int task, int) { hashers[task].Add(pieces[first + task].second); });
     for (const Hasher& hasher : hashers) key.Add(hasher.Hex());
-    sources.Evict();
+    for (const auto& [tensor, piece] : std::span(pieces).subspan(first, hashers.size())) EvictAround(*tensor, piece);
   }
   return key.Hex();
 }
@@ -107,7 +106,7 @@ std::string ContentKeyOf(const Matrices& matrices, ThreadPool& pool, Progress& p
 class Packer {
  public:
   Packer(const Matrices& matrices, ThreadPool& pool, Progress& progress)
-      : matrices_(matrices), sources_(matrices), pool_(pool), progress_(progress), total_(PackedSize(matrices)) {
+      : matrices_(matrices), pool_(pool), progress_(progress), total_(PackedSize(matrices)) {
     int64_t columns = 0;
     for (const Tensor* tensor : matrices) {
       columns = std::max(columns, tensor->columns);
@@ -138,7 +137,7 @@ class Packer {
       const Job& job = jobs_[task - 1];
       PackPanel(*job.tensor, job.panel, readers_[thread], job.out);
     });
-    sources_.Evict();
+    EvictSlice();
     packed_ += size;
     progress_.Report(kHashingShare + (1 - kHashingShare) * static_cast<double>(packed_) / static_cast<double>(total_));
     return size;
@@ -151,8 +150,19 @@ class Packer {
     std::byte* out;
   };
 
+  void EvictSlice() const {
+    for (auto job = jobs_.begin(); job != jobs_.end();) {
+      const Tensor& tensor = *job->tensor;
+      // An interleaved row is stored anywhere in its head.
+      const int64_t first = std::max<int64_t>(job->panel * kPanelRows - tensor.interleaved_head_size, 0);
+      job = std::find_if(job, jobs_.end(), [&](const Job& later) { return later.tensor != &tensor; });
+      const int64_t end = std::min(tensor.rows, (job[-1].panel + 1) * kPanelRows + tensor.interleaved_head_size);
+      const size_t row_bytes = tensor.stored.size() / tensor.rows;
+      EvictAround(tensor, tensor.stored.subspan(first * row_bytes, (end - first) * row_bytes));
+    }
+  }
+
   const Matrices& matrices_;
-  SourcePages sources_;
   ThreadPool& pool_;
   Progress& progress_;
   std::vector<RowReader> readers_;
@@ -198,6 +208,16 @@ SystemMemory PackToMemory(const Matrices& matrices, int threads, Progress& progr
 }
 
 }  // namespace
+
+// Reading one page may map any other of the same page table. Dropping a whole file costs time in proportion to its
+// size, resident or not, so to do that after each part would take quadratic time.
+void EvictAround(const Tensor& tensor, std::span<const std::byte> part) {
+  if (!tensor.file) return;
+  const size_t reach = SystemPageSize() / sizeof(uint64_t) * SystemPageSize();
+  const std::span<const std::byte> file = tensor.file->bytes();
+  const auto at = static_cast<size_t>(part.data() - file.data());
+  tensor.file->Evict(file.first(std::min(file.size(), at + part.size() + reach)).subspan(at - std::min(at, reach)));
+}
 
 PackedWeights::PackedWeights(const Matrices& matrices, const std::optional<CacheSettings>& cache, int threads,
                              Progress& progress) {

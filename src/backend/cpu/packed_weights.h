@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,9 @@
 #include "platform/memory.h"
 
 namespace lodger::cpu {
+
+// Takes a part of the tensor's stored bytes out of resident memory, with whatever reading it has brought in.
+void EvictAround(const Tensor& tensor, std::span<const std::byte> part);
 
 class PackedWeights {
  public:
