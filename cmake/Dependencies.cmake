@@ -30,7 +30,8 @@ function(lodger_clone repository version folder)
   set(url https://github.com/${repository}.git)
   message(STATUS "Cloning ${url} at v${version}")
   file(REMOVE_RECURSE "${folder}.part")
-  execute_process(COMMAND git clone --quiet --depth 1 --branch v${version} ${url} "${folder}.part"
+  execute_process(COMMAND git clone --quiet --depth 1 --config core.longpaths=true --branch v${version} ${url}
+                          "${folder}.part"
                   RESULT_VARIABLE status ERROR_VARIABLE errors)
   if(NOT status EQUAL 0)
     message(FATAL_ERROR "${repository} ${version} is not installed, and git could not clone it (${status}):\n${errors}"
