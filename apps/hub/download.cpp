@@ -97,11 +97,9 @@ void DownloadBlob(Remote& remote, const CachedRepository& cache, const std::stri
   // The second try starts afresh, in case the fault was in what an earlier run left.
   const std::string incomplete = blob + ".incomplete";
   for (int tries = 0; tries < 2; ++tries) {
+    bool intact = false;
     try {
-      if (Complete(remote, commit, file, incomplete)) {
-        os::Rename(incomplete, blob);
-        return;
-      }
+      intact = Complete(remote, commit, file, incomplete);
     } catch (const os::FileError& error) {
       os::Remove(incomplete);  // rather than leave the disk full
       throw Failure(std::string(error.what()) + " Make room, or set HF_HOME to a folder on another disk.");
@@ -109,6 +107,7 @@ void DownloadBlob(Remote& remote, const CachedRepository& cache, const std::stri
       if (os::FileSize(incomplete) == 0) os::Remove(incomplete);
       throw;
     }
+    if (intact) return os::Rename(incomplete, blob);  // if that fails, the next run has nothing left to fetch
     os::Remove(incomplete);
   }
   throw Failure(OneLine(file.path) + " arrived damaged twice: its " + (file.lfs_sha256.empty() ? "SHA-1" : "SHA-256") +

@@ -141,6 +141,11 @@ void Lock(const Words& words) {
   Say("taken");
 }
 
+// FILE. Keeps it from being renamed or removed until standard input ends, as a virus scanner may.
+void Scan(const Words& words) {
+  if (_wopen(words[0].c_str(), O_RDONLY) >= 0) SayReadyAndWait();
+}
+
 std::string ConsoleModes() {
   DWORD input = 0;
   DWORD output = 0;
@@ -179,8 +184,8 @@ void Shell(const Words& words) {
 
 extern "C" int wmain(int argc, wchar_t** argv) {  // NOLINT(readability-identifier-naming)
   const std::map<std::wstring, void (*)(const Words&)> commands = {
-      {L"rounds", Rounds},     {L"abandon", Abandon}, {L"hold", Hold}, {L"rounding", Rounding},
-      {L"refusals", Refusals}, {L"paths", Paths},     {L"lock", Lock}, {L"shell", Shell}};
+      {L"rounds", Rounds}, {L"abandon", Abandon}, {L"hold", Hold},   {L"rounding", Rounding}, {L"refusals", Refusals},
+      {L"paths", Paths},   {L"lock", Lock},       {L"shell", Shell}, {L"scan", Scan}};
   commands.at(argv[1])({argv + 2, argv + argc});
   return 0;
 }

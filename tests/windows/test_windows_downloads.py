@@ -80,6 +80,19 @@ def test_locks_are_those_of_python(lodger, host, hub, gguf_model, tmp_path):
             assert pull.wait(30) == 0
 
 
+def test_a_finished_download_outlasts_a_virus_scanner(lodger, host, hub, gguf_model, tmp_path):
+    data = gguf_model.read_bytes()
+    part = tmp_path / f"hf/hub/models--org--gguf/blobs/{mock_hub.etag(DEFAULT, data)}.incomplete"
+    part.parent.mkdir(parents=True)
+    part.write_bytes(data)
+    with host.start("scan", part) as scanner:
+        assert scanner.stdout.readline().strip() == b"ready"
+        error = lodger.error("pull", "org/gguf")
+        assert "Cannot rename" in error and "close that program" in error
+        scanner.communicate(timeout=30)
+    assert pulled(lodger).read_bytes() == data and not hub.downloads()
+
+
 def test_ctrl_c_ends_a_stalled_download_which_then_resumes(lodger, hub, gguf_model):
     half = gguf_model.stat().st_size // 2
     hub.faults = [stall := Stall()]

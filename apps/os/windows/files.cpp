@@ -36,14 +36,17 @@ bool IsHeld(DWORD error) { return error == ERROR_SHARING_VIOLATION || error == E
                   (may_be_held ? " If another program is using it, close that program." : ""));
 }
 
-// Gives 0 or an error's number. A virus scanner or another download may hold a file for a moment.
+// Gives 0 or an error's number. A virus scanner or another download may hold a file, a large one for seconds. Denied
+// access is more often meant to last.
 template <class Attempt>
 DWORD Patiently(const Attempt& attempt) {
   constexpr int kTries = 40;
+  constexpr int kTriesWhileShared = 400;
   constexpr DWORD kPauseMs = 25;
   for (int tries = 1; !attempt(); ++tries) {
     const DWORD error = GetLastError();
-    if (tries == kTries || !(IsHeld(error) || error == ERROR_DIR_NOT_EMPTY)) return error;
+    const int most = error == ERROR_SHARING_VIOLATION && !InterruptPending() ? kTriesWhileShared : kTries;
+    if (tries >= most || !(IsHeld(error) || error == ERROR_DIR_NOT_EMPTY)) return error;
     ::Sleep(kPauseMs);
   }
   return 0;
@@ -206,7 +209,8 @@ void Rename(const std::string& from, const std::string& to) {
   const std::wstring old_name = LongPath(from);
   const std::wstring new_name = LongPath(to);
   const auto attempt = [&] { return MoveFileExW(old_name.c_str(), new_name.c_str(), MOVEFILE_REPLACE_EXISTING); };
-  if (const DWORD error = Patiently(attempt)) Fail("create", to, error);
+  const DWORD error = Patiently(attempt);
+  if (error != 0) Exists(to) ? Fail("replace", to, error) : Fail("rename", from, error);
 }
 
 uint64_t RemoveEntry(const std::string& path) {
@@ -248,7 +252,7 @@ std::string_view File::Read() {
   ThrowIfInterrupted();
   block_.resize(kBlockBytes);
   DWORD size = 0;
-  if (!::ReadFile(LongToHandle(descriptor_), block_.data(), kBlockBytes, &size, nullptr)) {
+  if (!ReadSome(LongToHandle(descriptor_), block_, size)) {
     if (const DWORD error = GetLastError(); error != ERROR_BROKEN_PIPE) Fail("read", path_, error);
   }
   return {block_.data(), size};

@@ -135,7 +135,7 @@ class Input {
     std::array<char, 65536> block;
     DWORD size = 0;
     HANDLE input = HandleOf(Standard::kInput);
-    if (::ReadFile(input, block.data(), block.size(), &size, nullptr) || GetLastError() == ERROR_MORE_DATA) {
+    if (ReadSome(input, block, size) || GetLastError() == ERROR_MORE_DATA) {
       return {{block.data(), size}, size == 0};
     }
     const DWORD error = GetLastError();

@@ -43,4 +43,16 @@ HANDLE HandleOf(Standard stream) {
   return GetStdHandle(stream == Standard::kOutput ? STD_OUTPUT_HANDLE : STD_ERROR_HANDLE);
 }
 
+// A write of no bytes reaches a pipe's reader as a read of none. Only in a pipe of messages is that used to mean the
+// end.
+bool ReadSome(HANDLE source, std::span<char> block, DWORD& size) {
+  while (::ReadFile(source, block.data(), block.size(), &size, nullptr)) {
+    DWORD kind = 0;
+    if (size > 0 || !GetNamedPipeInfo(source, &kind, nullptr, nullptr, nullptr) || (kind & PIPE_TYPE_MESSAGE) != 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace lodger::app::os

@@ -7,6 +7,7 @@
 #define WIN32_LEAN_AND_MEAN
 #include <windows.h>
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -23,6 +24,9 @@ std::wstring Utf16Of(std::string_view text);
 std::string ErrorText(DWORD error, HMODULE library = nullptr);
 
 HANDLE HandleOf(Standard stream);
+
+// As ReadFile, but `size` is 0 only at the end.
+bool ReadSome(HANDLE source, std::span<char> block, DWORD& size);
 
 // Ends a wait for input, as a signal does elsewhere.
 void WakeInput();
