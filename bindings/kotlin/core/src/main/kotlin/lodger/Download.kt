@@ -33,6 +33,8 @@ internal class Download(address: String, private val file: File, options: Downlo
     private val token = options.token?.trim()?.ifEmpty { null }
     private val givenSha256 = options.sha256?.trim()?.lowercase()
 
+    private var steppedBack = false
+
     private class Answer(val connection: HttpURLConnection, val status: Int, val announcedSha256: String?)
 
     init {
@@ -42,13 +44,17 @@ internal class Download(address: String, private val file: File, options: Downlo
         if (token?.any { it !in '!'..'~' } == true) invalid("The token holds a space or a character that is not ASCII.")
     }
 
-    suspend fun run(onProgress: (Long, Long?) -> Unit) {
-        offload(work = ::sizeIfWhole)?.let { return onProgress(it, it) }
-        // A cancelled call must not leave the lock held for a moment, or the call that resumes it would be refused.
+    suspend fun run(onProgress: (Long, Long?) -> Unit) = inTurn(file) {
+        val size = sizeIfWhole()
+        if (size != null) onProgress(size, size) else complete(onProgress)
+    }
+
+    private suspend fun complete(onProgress: (Long, Long?) -> Unit) {
+        // A cancelled call must not hold the lock past its turn.
         val part = withContext(NonCancellable) { offload { PartialFile(file, url.toString()) } }
         try {
             val sha256 = fetchWithRetries(part, onProgress)
-            if (sha256 != null && offload(work = part::sha256) != sha256) {
+            if (sha256 != null && part.sha256() != sha256) {
                 offloadSurely { part.restart(null) }
                 throw LodgerException.Io(
                     "$name arrived with the wrong SHA-256. Check the address and the checksum, and try again.",
@@ -61,11 +67,9 @@ internal class Download(address: String, private val file: File, options: Downlo
         }
     }
 
-    private fun sizeIfWhole(): Long? {
+    private suspend fun sizeIfWhole(): Long? = withContext(workerDispatcher) {
         if (file.isDirectory) invalid("$file is a folder. Name the file to download to.")
-        val whole =
-            file.isFile && (givenSha256 == null || onDisk(file) { file.inputStream().use(::sha256Of) } == givenSha256)
-        return if (whole) file.length() else null
+        if (file.isFile && (givenSha256 == null || sha256Of(file) == givenSha256)) file.length() else null
     }
 
     private suspend fun fetchWithRetries(part: PartialFile, onProgress: (Long, Long?) -> Unit): String? {
@@ -118,6 +122,12 @@ internal class Download(address: String, private val file: File, options: Downlo
             return total
         }
         if (answer.status != HttpURLConnection.HTTP_PARTIAL && answer.status != 416) throw refusal(answer.status)
+        if (answer.status == 416 && offset > 0 && !steppedBack) {
+            // Perhaps every byte is here. The answer for the last one will tell, and will name the file's version.
+            steppedBack = true
+            offloadSurely(part::dropLastByte)
+            throw IOException("the server has nothing from byte $offset")
+        }
         val range = CONTENT_RANGE.matchEntire(header("Content-Range").orEmpty())?.groupValues
         // Some content networks ignore If-Range.
         val changed = validator != null && part.validator != null && validator != part.validator

@@ -1,7 +1,9 @@
 package lodger
 
 import kotlinx.coroutines.CoroutineScope
+import kotlinx.coroutines.async
 import kotlinx.coroutines.cancelAndJoin
+import kotlinx.coroutines.delay
 import kotlinx.coroutines.launch
 import kotlinx.coroutines.withTimeout
 import org.junit.After
@@ -12,6 +14,7 @@ import org.junit.Rule
 import org.junit.Test
 import org.junit.rules.TemporaryFolder
 import java.io.File
+import java.io.RandomAccessFile
 import java.math.BigInteger
 import java.security.MessageDigest
 import kotlin.random.Random
@@ -44,7 +47,6 @@ class DownloadTest {
         server.stalls = true
         val job = launch { Lodger.download(url, file) }
         eventually("The first bytes arrive") { part.length() == 100_000L }
-        assertFails<LodgerException.Io>("already being downloaded") { Lodger.download(server.url, file) }
         withTimeout(10_000) { job.cancelAndJoin() }
         assertFalse(file.exists())
         server.limit = Int.MAX_VALUE
@@ -72,6 +74,51 @@ class DownloadTest {
         interrupt()
         downloadsWhole { sha256 = checksum }
         assertEquals(listOf("bytes=100000-") to listOf("\"one\""), server.header("Range") to server.header("If-Range"))
+    }
+
+    @Test
+    fun `a second call waits for the first and then resumes`() = test {
+        server.limit = 100_000
+        server.stalls = true
+        val earlier = AsyncLodger.download(server.url, file)
+        eventually("The first bytes arrive") { part.length() == 100_000L }
+        server.limit = Int.MAX_VALUE
+        server.stalls = false
+        val later = async { downloadsWhole() }
+        delay(200)
+        assertEquals(1, server.requests.size)
+        earlier.cancel(true)
+        later.await()
+        assertEquals(listOf(null, "bytes=100000-"), server.header("Range"))
+    }
+
+    @Test
+    fun `a file that somebody else has locked is left alone`() = test {
+        interrupt()
+        RandomAccessFile(part, "rw").use {
+            it.channel.lock()
+            assertFails<LodgerException.Io>("already being downloaded") { Lodger.download(server.url, file) }
+        }
+        downloadsWhole()
+        assertEquals(listOf("bytes=100000-"), server.header("Range"))
+    }
+
+    @Test
+    fun `a download that stopped after its last byte is not fetched again`() = test {
+        interrupt()
+        part.writeBytes(server.content)
+        downloadsWhole { sha256 = checksum }
+        assertEquals(listOf("bytes=300000-", "bytes=299999-"), server.header("Range"))
+    }
+
+    @Test
+    fun `cancelling stops the work on a checksum`() = test {
+        file.parentFile.mkdirs()
+        RandomAccessFile(file, "rw").use { it.setLength(1L shl 36) }
+        val job = launch { Lodger.download(server.url, file) { sha256 = checksum } }
+        eventually("The file is read") { descriptorsOf(file).isNotEmpty() }
+        job.cancelAndJoin()
+        assertEquals(emptyList<Int>(), descriptorsOf(file))
     }
 
     @Test
