@@ -6,6 +6,7 @@ import kotlinx.coroutines.DelicateCoroutinesApi
 import kotlinx.coroutines.flow.Flow
 import kotlinx.coroutines.flow.onEach
 import kotlinx.coroutines.launch
+import kotlinx.coroutines.yield
 import java.io.File
 import java.util.concurrent.CompletableFuture
 import java.util.function.BiConsumer
@@ -144,7 +145,16 @@ public class AsyncConversation internal constructor(private val conversation: Co
     ): CompletableFuture<Piece> = conversation.chat(prompt, options = options::accept).deliver(onPiece)
 }
 
-private fun Flow<Piece>.deliver(onPiece: Consumer<Piece>) = future { onEach(onPiece::accept).joined() }
+/** The collection begins before this returns, so a later turn or unload cannot overtake it. */
+private fun Flow<Piece>.deliver(onPiece: Consumer<Piece>): CompletableFuture<Piece> {
+    val caller = Thread.currentThread()
+    return future(start = CoroutineStart.UNDISPATCHED) {
+        onEach {
+            if (Thread.currentThread() === caller) yield()
+            onPiece.accept(it)
+        }.joined()
+    }
+}
 
 private fun futureOfNothing(work: suspend () -> Unit): CompletableFuture<Void?> = future {
     work()
@@ -153,10 +163,14 @@ private fun futureOfNothing(work: suspend () -> Unit): CompletableFuture<Void?> 
 
 /** A result that arrives after the future was cancelled goes to [discard]. */
 @OptIn(DelicateCoroutinesApi::class) // an unload has to start even if its future is cancelled at once
-private fun <T> future(discard: (T) -> Unit = {}, work: suspend () -> T): CompletableFuture<T> {
+private fun <T> future(
+    discard: (T) -> Unit = {},
+    start: CoroutineStart = CoroutineStart.ATOMIC,
+    work: suspend () -> T,
+): CompletableFuture<T> {
     val future = CompletableFuture<T>()
     val job =
-        CoroutineScope(workerDispatcher).launch(start = CoroutineStart.ATOMIC) {
+        CoroutineScope(workerDispatcher).launch(start = start) {
             runCatching { work() }.fold({ if (!future.complete(it)) discard(it) }, future::completeExceptionally)
         }
     future.whenComplete { _, _ -> job.cancel() }

@@ -1,7 +1,11 @@
 package lodger
 
 import kotlinx.coroutines.CancellationException
+import kotlinx.coroutines.Job
+import kotlinx.coroutines.currentCoroutineContext
+import kotlinx.coroutines.ensureActive
 import kotlinx.coroutines.flow.Flow
+import kotlinx.coroutines.flow.FlowCollector
 import kotlinx.coroutines.flow.flow
 import kotlinx.coroutines.sync.Mutex
 import kotlinx.coroutines.sync.withLock
@@ -10,7 +14,7 @@ import kotlinx.coroutines.sync.withLock
 public class Conversation internal constructor(private val model: Model, history: List<Message>) {
     private val turn = Mutex()
 
-    /** The history, which grows when a turn's collection ends. */
+    /** The history, which grows when a turn is stopped, or just before its last piece. */
     @Volatile
     public var messages: List<Message> = history
         private set
@@ -24,27 +28,50 @@ public class Conversation internal constructor(private val model: Model, history
         maxTokens: Int? = null,
         temperature: Double? = null,
         options: ChatOptions.() -> Unit = {},
-    ): Flow<Piece> = flow {
-        turn.withLock {
-            val asked = messages + Message.user(prompt)
-            val reply = StringBuilder()
-            var whole = false
-
-            fun record() {
-                if (whole || reply.isNotEmpty()) messages = asked + Message.assistant(reply.toString())
+    ): Flow<Piece> {
+        val chosen = ChatOptions().filled(maxTokens, temperature, options)
+        return flow {
+            val beganInTime = !model.unloading
+            val collector = currentCoroutineContext().let { it[Job] ?: it }
+            if (turn.holdsLock(collector)) {
+                invalid("A turn cannot be collected in the middle of another. Wait for its last piece, or stop it.")
             }
+            // The last piece comes when the turn is over, so that its collector may read the history and ask again.
+            val last = turn.withLock(collector) { takeTurn(messages + Message.user(prompt), chosen, beganInTime) }
+            emit(last)
+        }
+    }
 
-            try {
-                model.chat(asked, maxTokens, temperature, options).collect { piece ->
+    /** Emits every piece but the last, and gives that. */
+    private suspend fun FlowCollector<Piece>.takeTurn(
+        asked: List<Message>,
+        options: ChatOptions,
+        beganInTime: Boolean,
+    ): Piece {
+        val reply = StringBuilder()
+        var last: Piece? = null
+
+        fun record() {
+            messages = asked + Message.assistant(reply.toString())
+        }
+
+        try {
+            model.generate(chatRequest(asked, options), beganInTime).collect { piece ->
+                if (piece.finishReason != null) {
+                    last = piece
+                } else {
                     reply.append(piece.text)
-                    whole = piece.usage != null
                     emit(piece)
                 }
-            } catch (stopped: CancellationException) {
-                record()
-                throw stopped
             }
-            record()
+            currentCoroutineContext().ensureActive()
+        } catch (stopped: CancellationException) {
+            if (reply.isNotEmpty()) record()
+            throw stopped
+        }
+        return checkNotNull(last).also {
+            reply.append(it.text)
+            if (it.usage != null || reply.isNotEmpty()) record()
         }
     }
 }

@@ -13,7 +13,8 @@ import java.io.File
  */
 public class Model internal constructor(internal val native: NativeModel) : AutoCloseable {
     @Volatile
-    private var unloading = false
+    internal var unloading = false
+        private set
 
     /** The reply to one message from the user. */
     public fun chat(
@@ -124,8 +125,9 @@ public class Model internal constructor(internal val native: NativeModel) : Auto
     private fun describeNow(details: Boolean) =
         Description(native.describe(mapOf("brief" to !details, "plan" to details).toJson()).decodeToString())
 
-    private fun generate(request: Map<String, Any?>): Flow<Piece> = flow {
-        val beganInTime = !unloading
+    /** [awaited] says that the reply was asked for before any unload, and has been waiting for its turn since. */
+    internal fun generate(request: Map<String, Any?>, awaited: Boolean = false): Flow<Piece> = flow {
+        val beganInTime = awaited || !unloading
         val stream = step(beganInTime, discard = native::releaseStream) { native.generate(request.toJson()) }
         if (stream != null) {
             try {

@@ -71,6 +71,12 @@ internal class NativeModel private constructor(private val handle: Long) {
             return NativeModel(0)
         }
 
+        /** Closes first, because a stream whose collector was forgotten too would keep the model alive. */
+        fun free(handle: Long) {
+            NativeModel(handle).close()
+            release(handle)
+        }
+
         private inline fun adopt(open: () -> Long): NativeModel {
             NativeLibrary.require()
             val handle = open()
@@ -84,7 +90,7 @@ internal class NativeModel private constructor(private val handle: Long) {
         external fun doctor(): ByteArray
 
         @JvmStatic
-        external fun release(model: Long)
+        private external fun release(model: Long)
 
         @JvmStatic
         private external fun open(path: ByteArray, options: ByteArray): Long

@@ -26,7 +26,7 @@ internal object Reaper {
                     continue
                 }
             val (handle, last) = synchronized(this) { handles.remove(reference)!! to handles.isEmpty() }
-            NativeModel.release(handle)
+            NativeModel.free(handle)
             if (last) return
         }
     }

@@ -9,6 +9,7 @@ import static org.junit.Assert.assertTrue;
 
 import java.io.File;
 import java.nio.file.Files;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
@@ -59,6 +60,23 @@ public class JavaTest {
     assertTrue(AsyncLodger.doctor().get().getOk());
     try (MockServer server = new MockServer()) {
       assertEquals(300_000, AsyncLodger.download(server.getUrl(), new File(folder.getRoot(), "a")).get().length());
+    }
+  }
+
+  @Test
+  public void turnsTakePlaceInTheOrderOfTheCalls() throws Exception {
+    try (AsyncModel model = AsyncLodger.load(source).get()) {
+      AsyncConversation chat = model.conversation();
+      Thread caller = Thread.currentThread();
+      List<CompletableFuture<Piece>> replies = new ArrayList<>();
+      for (int turn = 0; turn < 40; turn++) {
+        replies.add(chat.chat(
+            "" + turn, options -> options.setMaxTokens(1), piece -> assertNotSame(caller, Thread.currentThread())));
+      }
+      for (int turn = 0; turn < replies.size(); turn++) {
+        replies.get(turn).get();
+        assertEquals("" + turn, chat.getMessages().get(2 * turn).getContent());
+      }
     }
   }
 

@@ -1,6 +1,8 @@
 package lodger
 
 import kotlinx.coroutines.CompletableDeferred
+import kotlinx.coroutines.CoroutineScope
+import kotlinx.coroutines.CoroutineStart
 import kotlinx.coroutines.Dispatchers
 import kotlinx.coroutines.async
 import kotlinx.coroutines.awaitCancellation
@@ -136,6 +138,48 @@ class LifetimeTest {
             !isMapped(file)
         }
     }
+
+    @Test
+    fun `a model is freed when a coroutine is forgotten in the middle of a reply`() = test {
+        val started = CompletableDeferred<Unit>()
+        CoroutineScope(Dispatchers.Default).launch {
+            Lodger.load(file, options = longContext).chat("Go on.", options = endless).collect {
+                started.complete(Unit)
+                awaitCancellation()
+            }
+        }
+        started.await()
+        eventually("The model is freed") {
+            System.gc()
+            !isMapped(file)
+        }
+    }
+
+    @Test
+    fun `a turn that is waiting during an unload ends as a running one does`() =
+        withModel(options = longContext) { model ->
+            val chat = model.conversation()
+            val turns =
+                List(2) { async(start = CoroutineStart.UNDISPATCHED) { chat.chat("Go on.", options = endless).last() } }
+            model.unload()
+            assertEquals(List(2) { FinishReason.CANCELLED }, turns.map { it.await().finishReason })
+            assertFails<LodgerException.Unloaded>("closed") { chat.chat("Late.").last() }
+        }
+
+    @Test
+    fun `a collector can ask again at the last piece and is refused before it`() =
+        withModel(options = longContext) { model ->
+            val chat = model.conversation()
+            chat.chat("One", maxTokens = 2).collect {
+                if (it.finishReason != null) chat.chat("Two", maxTokens = 2).last()
+            }
+            assertEquals(listOf("One", "Two"), chat.messages.filter { it.role == "user" }.map { it.content })
+            assertFails<LodgerException.InvalidArgument>("in the middle of another") {
+                chat.chat("Three", options = endless).collect { chat.chat("Four").last() }
+            }
+            chat.chat("Five", maxTokens = 1).last()
+            assertEquals(6, chat.messages.size)
+        }
 
     @Test
     fun `no native call runs on the thread of the caller`() = test {

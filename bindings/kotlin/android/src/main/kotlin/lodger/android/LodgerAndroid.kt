@@ -78,7 +78,8 @@ public object LodgerAndroid {
                 } catch (error: IllegalStateException) {
                     invalid("The descriptor is closed. Keep it open until the model has been opened.", error)
                 }
-            ModelSource.ofDescriptor(number, offset, size).open(options)
+            // The lock keeps the descriptor from its finalizer. Android has reachabilityFence only from API 28.
+            synchronized(descriptor) { ModelSource.ofDescriptor(number, offset, size).open(options) }
         }
 
     private fun openAndClose(file: AssetFileDescriptor, options: ByteArray): NativeModel = file.use {
