@@ -76,7 +76,8 @@ class Workspace:
         if not (venv / "installed").exists():
             note(f"Installing PyTorch for llama.cpp's converter into {venv}; this takes minutes, once")
             run(sys.executable, "-m", "venv", venv)
-            run(venv / "bin" / "python", "-m", "pip", "install", "--no-compile", "-r", ROOT / "bench" / "requirements.txt")
+            requirements = ROOT / "bench" / "requirements.txt"
+            run(venv / "bin" / "python", "-m", "pip", "install", "--no-compile", "-r", requirements)
             (venv / "installed").touch()
         return venv / "bin" / "python"
 

@@ -41,8 +41,7 @@ jobs:
         with:
           init-shell: none
           generate-run-shell: false
-      - run: .ci/run
-      - run: make test-wheels
+      - run: .ci/run # which also leaves the wheels and archives in dist/
       - run: make kotlin KOTLIN_PRESETS="manylinux arm64 windows"
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
