@@ -188,7 +188,10 @@ def test_closing_returns_handles_threads_mappings_and_memory(host, gguf_model):
     lines = host("rounds", gguf_model, 200).stdout.splitlines()
     while_open, first, last = ([int(number) for number in line.split()] for line in lines)
     assert all(more > less for more, less in zip(while_open, first, strict=True))
-    assert last[:3] == first[:3] and last[1] == 1
+    assert last[1:3] == first[1:3] and last[1] == 1
+    # winpthreads gives a mutex an event when it is first contended, in whichever round that is. The handle table's
+    # mutex and the runtime's own outlive the models. A leak in any kind of round would add 33 or more.
+    assert 0 <= last[0] - first[0] <= 3
     assert last[3] - first[3] < 10 << 20
 
 
