@@ -55,13 +55,13 @@ class RandomModel:
         }
 
     def prompt(self) -> list[int]:
-        return [int(token) for token in self._random("prompt").randint(self.vocabulary, size=PROMPT_TOKENS)]
+        return [int(token) for token in seeded(self.name, "prompt").randint(self.vocabulary, size=PROMPT_TOKENS)]
 
     def weights(self) -> safetensors_files.Tensors:
         tensors: safetensors_files.Tensors = {}
 
         def add(name: str, shape: tuple[int, ...], spread: float, mean: float = 0) -> None:
-            tensors[name] = self._random(name).normal(mean, spread, shape).astype(np.float32)
+            tensors[name] = seeded(self.name, name).normal(mean, spread, shape).astype(np.float32)
 
         def linear(name: str, outputs: int, inputs: int, bias: str, gain: float = 1) -> None:
             add(f"{name}.weight", (outputs, inputs), gain / inputs**0.5)
@@ -88,28 +88,34 @@ class RandomModel:
         return tensors
 
     def write(self, folder: Path) -> Path:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "config.json").write_text(json.dumps(self.config()))
-        _write_tokenizer(folder, self.vocabulary)
-        tensors = self.weights()
-        if self.shards == 1:
-            safetensors_files.write(folder / "model.safetensors", tensors, self.dtype)
-            return folder
-        files: dict[str, str] = {}
-        for shard in range(self.shards):
-            file = f"model-{shard + 1:05}-of-{self.shards:05}.safetensors"
-            names = list(tensors)[shard :: self.shards]
-            safetensors_files.write(folder / file, {name: tensors[name] for name in names}, self.dtype)
-            files |= dict.fromkeys(names, file)
-        (folder / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": files}))
+        write_checkpoint(folder, self.config(), self.weights(), self.dtype, self.shards)
+        write_tokenizer(folder, self.vocabulary)
         return folder
 
-    def _random(self, purpose: str) -> np.random.RandomState:
-        # NumPy promises never to change RandomState's stream; Generator's may change.
-        return np.random.RandomState(zlib.crc32(f"{self.name}/{purpose}".encode()))
+
+def seeded(*purpose: object) -> np.random.RandomState:
+    # NumPy promises never to change RandomState's stream; Generator's may change.
+    return np.random.RandomState(zlib.crc32("/".join(map(str, purpose)).encode()))
 
 
-def _write_tokenizer(folder: Path, size: int) -> None:
+def write_checkpoint(
+    folder: Path, config: dict[str, Any], tensors: safetensors_files.Tensors, dtype: str, shards: int = 1
+) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(config))
+    if shards == 1:
+        safetensors_files.write(folder / "model.safetensors", tensors, dtype)
+        return
+    files: dict[str, str] = {}
+    for shard in range(shards):
+        file = f"model-{shard + 1:05}-of-{shards:05}.safetensors"
+        names = list(tensors)[shard::shards]
+        safetensors_files.write(folder / file, {name: tensors[name] for name in names}, dtype)
+        files |= dict.fromkeys(names, file)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": files}))
+
+
+def write_tokenizer(folder: Path, size: int, **settings: str) -> None:
     """Byte-level BPE: the 256 bytes, pairs of letters to fill, then BOS and EOS."""
     letters = "etaoinshrdlucmfwypvbgkqjxz"
     merges = [(first, second) for first in letters for second in letters][: size - 258]
@@ -119,7 +125,7 @@ def _write_tokenizer(folder: Path, size: int) -> None:
     tokenizer.decoder = decoders.ByteLevel()
     tokenizer.add_special_tokens(["<s>", "</s>"])
     tokenizer.save(str(folder / "tokenizer.json"))
-    (folder / "tokenizer_config.json").write_text(json.dumps({"bos_token": "<s>", "eos_token": "</s>"}))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"bos_token": "<s>", "eos_token": "</s>", **settings}))
 
 
 _LLAMA3 = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 64}
