@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from bench.workspace import Argument, BenchError, Workspace, failure, run
 
@@ -19,11 +20,18 @@ START_PROMPT = "The capital of France is"
 START_CONTEXT = 4096
 KL_CONTEXT = 512
 MIB = 1 << 20
+LOG_TIME = r"(\d+)\.(\d\d)\.(\d{3})\.(\d{3})"
 # llama.cpp asks for no large pages, but gets them this way when it reads the file in, and generates faster.
 LARGE_PAGES = ["env", "GLIBC_TUNABLES=glibc.malloc.hugetlb=1"]
 
-# Figures by name: "prompt" and "generation" in tokens a second, "seconds", "MiB".
+# Figures by name: "prompt", "generation" and "embedding" in tokens a second, "seconds", "MiB".
 Sample = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    vectors: list[list[float]]
+    tokens: int
 
 
 def watch(*arguments: Argument) -> Sample:
@@ -67,6 +75,14 @@ class Lodger:
         sample = {"prompt": result["prompt_tokens_per_second"], "generation": result["generate_tokens_per_second"]}
         return {half: speed for half, speed in sample.items() if speed}
 
+    def embedding_speed(self, file: Path, texts: list[str]) -> Sample:
+        result = self._embed(file, texts)
+        return {"embedding": 1000 * result["prompt_tokens"] / result["timings"]["compute_ms"]}
+
+    def embed(self, file: Path, texts: list[str]) -> Embeddings:
+        result = self._embed(file, texts)
+        return Embeddings(result["embeddings"], result["prompt_tokens"])
+
     def working_memory(self, file: Path, prompt: int, generate: int) -> float:
         return watch(*self._bench(file, prompt, generate, THREADS))["MiB"]
 
@@ -90,6 +106,9 @@ class Lodger:
     def _bench(self, file: Path, prompt: int, generate: int, threads: int) -> list[Argument]:
         command = self.command("bench", file, threads)
         return [*command, "--prompt", prompt, "--generate", generate, "--repeat", 1, "--json"]
+
+    def _embed(self, file: Path, texts: list[str]) -> Any:
+        return json.loads(run(*self.command("embed", file), "--json", text="\n".join(texts)))
 
 
 @dataclass(frozen=True)
@@ -142,6 +161,15 @@ class Peer:
         output = run(*self._fastest("llama-batched-bench", file), *options, "--output-format", "jsonl")
         return {"generation": _find(r'"speed_tg": ([\d.]+)', output)}
 
+    def embedding_speed(self, file: Path, texts: list[str]) -> Sample:
+        """In a format that it does not know it prints no vectors, so the time is that of the batches alone."""
+        tokens, seconds = read_embedding_log(self._embed(file, texts, "none"))
+        return {"embedding": tokens / seconds}
+
+    def embed(self, file: Path, texts: list[str]) -> Embeddings:
+        output = self._embed(file, texts, "array")
+        return Embeddings(json.loads(output.partition("\n")[0]), read_embedding_log(output)[0])
+
     def start(self, file: Path, repack: bool = True) -> Sample:
         options: list[Argument] = ["-p", START_PROMPT, "-n", 1, "--temp", 0, "-c", START_CONTEXT, "-no-cnv"]
         quick = ["--no-display-prompt", "--no-warmup", "--fit", "off", "--repack" if repack else "--no-repack"]
@@ -164,9 +192,31 @@ class Peer:
     def _bench(self, file: Path) -> list[Argument]:
         return [*self._fastest("llama-bench", file), "-r", 1, "-o", "jsonl"]
 
+    def _embed(self, file: Path, texts: list[str], output_format: str) -> str:
+        options: list[Argument] = ["--fit", "off", "--verbosity", 4, "--embd-output-format", output_format]
+        return run(*self._fastest("llama-embedding", file), *options, "-p", "\n".join(texts), with_errors=True)
 
-def _find(pattern: str, output: str) -> float:
+
+def read_embedding_log(log: str) -> tuple[int, float]:
+    """The tokens, and the seconds from the start of the first batch to the summary.
+
+    The summary's own "prompt eval time" is of no use: it can leave out whole batches, and still counts their tokens.
+    """
+
+    def seconds_at(source: str) -> float:
+        minutes, seconds, milliseconds, microseconds = map(int, _search(rf"{LOG_TIME} I {source}:", log).groups())
+        return 60 * minutes + seconds + milliseconds / 1e3 + microseconds / 1e6
+
+    tokens = sum(map(int, re.findall(r"batch_decode: n_tokens = (\d+)", log)))
+    return tokens, seconds_at("llama_perf_context_print") - seconds_at("batch_decode")
+
+
+def _search(pattern: str, output: str) -> re.Match[str]:
     match = re.search(pattern, output)
     if not match:
         raise BenchError(f"llama.cpp's output has nothing like {pattern}:\n{output[-3000:]}")
-    return float(match[1])
+    return match
+
+
+def _find(pattern: str, output: str) -> float:
+    return float(_search(pattern, output)[1])

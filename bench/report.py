@@ -21,7 +21,7 @@ TITLES = {
     "python": "Speed from Python, in tokens a second (higher is better)",
 }
 BEGIN, END = "<!-- results -->", "<!-- /results -->"
-COLOURS = {"prompt": "#1f6fb2", "generation": "#e08a1e"}
+COLOURS = {"prompt": "#1f6fb2", "generation": "#e08a1e", "embedding": "#3a9a5c"}
 
 
 def figure(values: list[float]) -> str:
@@ -72,7 +72,7 @@ def chart(rows: dict[str, RowResult]) -> str:
 
     shapes = [text(16, 26, "Lodger's speed as a multiple of llama.cpp's", 'font-size="15" font-weight="bold"')]
     for index, (half, colour) in enumerate(COLOURS.items()):
-        x = left + 90 * index
+        x = left + 100 * index
         shapes += [f'<rect x="{x}" y="38" width="11" height="11" fill="{colour}"/>', text(x + 16, 48, half)]
     for step in range(longest + 1):
         colour = "#222" if step == 1 else "#ddd"

@@ -1,5 +1,6 @@
 """The rows of the benchmark: what each one runs, and the ratio that it aims for."""
 
+import math
 import os
 import shutil
 import subprocess
@@ -9,20 +10,25 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from pydoc_data.topics import topics
 from statistics import median
 
 from bench import binding
-from bench.engines import KL_CONTEXT, MIB, START_PROMPT, THREADS, Lodger, Peer, Sample
+from bench.engines import KL_CONTEXT, MIB, START_PROMPT, THREADS, Embeddings, Lodger, Peer, Sample
 from bench.files import model_file
 from bench.results import Comparison
-from bench.workspace import Workspace
+from bench.texts import help_text, sentences_and_passages
+from bench.workspace import BenchError, Workspace, note
 
 MODEL_NAMES = {
     "360M": "SmolLM2-360M",
     "1B": "Llama 3.2 1B's shape",
     "8B": "8B's width, 4 layers,",
     "250M": "250M, random,",
+    "Qwen3-0.6B": "Qwen3-0.6B's shape",
+    "Qwen3.5-0.8B": "Qwen3.5-0.8B's shape",
+    "Gemma-3-270M": "Gemma-3-270M's shape",
+    "experts": "Qwen3-30B-A3B's width, 4 layers,",
+    "MiniLM": "all-MiniLM-L6-v2",
 }
 # Layers, heads, their size, K and V, F16.
 KV_BYTES_PER_TOKEN = {"360M": 32 * 5 * 64 * 2 * 2, "1B": 16 * 8 * 64 * 2 * 2, "8B": 4 * 8 * 128 * 2 * 2}
@@ -45,6 +51,7 @@ OTHER_FORMATS = [
 WRITTEN_FORMATS = ["Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0"]
 OTHER_RECIPES = ["Q4_1", "IQ4_NL", "Q3_K_M", "Q2_K"]
 KL_WINDOWS = 16
+LEAST_COSINE = 0.998  # Q8_0 alone takes a vector to 0.9992 of its F16 self
 
 Samples = dict[str, list[Sample]]
 Runners = dict[str, Callable[[], Sample]]
@@ -97,6 +104,34 @@ def speed(setup: Setup, model: str, quant: str, targets: tuple[float, float]) ->
         setup.against_best_peer(samples, f"{MODEL_NAMES[model]} {quant}", half, target)
         for half, target in zip(("prompt", "generation"), targets, strict=True)
     ]
+
+
+def least_cosine(ours: Embeddings, theirs: Embeddings) -> float:
+    """Speeds compare only if both engines did the same work, so any real difference is an error."""
+    counts = [f"{len(result.vectors)} vectors from {result.tokens} tokens" for result in (ours, theirs)]
+    if counts[0] != counts[1]:
+        raise BenchError(f"Lodger made {counts[0]}, and llama.cpp {counts[1]}.")
+    cosines = [
+        sum(x * y for x, y in zip(a, b, strict=True)) / (math.hypot(*a) * math.hypot(*b))
+        for a, b in zip(ours.vectors, theirs.vectors, strict=True)
+    ]
+    for index, cosine in enumerate(cosines):
+        if not cosine >= LEAST_COSINE:
+            raise BenchError(f"The engines' vectors for text {index} have a cosine of only {cosine:.5f}.")
+    return min(cosines)
+
+
+def embeddings(setup: Setup, quant: str) -> list[Comparison]:
+    """llama.cpp packs texts into batches, which must hold the longest, and its attention spans a whole batch."""
+    job = model_file(setup.workspace, "MiniLM", quant), sentences_and_passages(setup.tokens(64), setup.tokens(24))
+    sizes = [("on", "256"), ("on", "512"), ("off", "256")]
+    settings = [Peer(setup.workspace, flash_attention, ("-b", size)) for flash_attention, size in sizes]
+    ours = setup.lodger.embed(*job)
+    note(f"      {ours.tokens:,} tokens; least cosine {least_cosine(ours, settings[0].embed(*job)):.6f}")
+    os.sync()
+    peers = {peer.name: partial(peer.embedding_speed, *job) for peer in settings}
+    samples = setup.interleave({"ours": partial(setup.lodger.embedding_speed, *job), **peers})
+    return [setup.against_best_peer(samples, f"{MODEL_NAMES['MiniLM']} {quant}", "embedding", 1.5)]
 
 
 def depth(setup: Setup, kv: str) -> list[Comparison]:
@@ -200,7 +235,7 @@ def contention(setup: Setup) -> list[Comparison]:
 
 def write_text(setup: Setup, model: Path) -> Path:
     """The start of Python's own help topics, cut to whole windows; llama.cpp insists on two."""
-    everything = "\n".join(topics[name] for name in sorted(topics))
+    everything = help_text()
     wanted = KL_CONTEXT * (2 if setup.smoke else KL_WINDOWS)
     starts = (everything[:size] for size in range(wanted * 3, len(everything), KL_CONTEXT // 2))
     path = setup.scratch / "text.txt"
@@ -252,6 +287,12 @@ ROWS: dict[str, Callable[[Setup], list[Comparison]]] = {
     "main/360m-q4_k_m": partial(speed, model="360M", quant="Q4_K_M", targets=(3.2, 1.9)),
     "main/360m-q8_0": partial(speed, model="360M", quant="Q8_0", targets=(1.3, 1.3)),
     "main/1b-q4_k_m": partial(speed, model="1B", quant="Q4_K_M", targets=(2.0, 1.35)),
+    **{
+        f"families/{model.lower()}": partial(speed, model=model, quant="Q4_K_M", targets=(2.0, 1.35))
+        for model in ("Qwen3-0.6B", "Qwen3.5-0.8B", "Gemma-3-270M")
+    },
+    "families/experts": partial(speed, model="experts", quant="Q4_K_M", targets=(1.2, 1.0)),
+    **{f"embeddings/minilm-{quant.lower()}": partial(embeddings, quant=quant) for quant in ("F16", "Q8_0")},
     "depth/f16-kv": partial(depth, kv="f16"),
     "depth/q8_0-kv": partial(depth, kv="q8_0"),
     "batch": batch,
