@@ -3,7 +3,8 @@
 
 Lodger must give the ids that `tokenizers` gives, and the parts of that library follow different versions of Unicode.
 In release 0.23 its regular expressions follow 16, its digits and lower case 17, its normal forms 9 and its
-punctuation 8. So general categories come from unicodedata2, and everything else is read off `tokenizers` itself.
+punctuation and BERT's classes 8. So general categories come from unicodedata2, and everything else is read off
+`tokenizers` itself.
 """
 
 import importlib
@@ -72,6 +73,17 @@ def string_map(name: str, table: dict[int, str]) -> str:
     )
 
 
+def bert_classes() -> Iterable[int]:
+    """For each code, a unicode::BertClass."""
+    clean, ideographs, accents = (
+        tokenizers.normalizers.BertNormalizer(step == 0, step == 1, step == 2, False).normalize_str for step in range(3)
+    )
+    for code in range(sys.maxunicode + 1):
+        text = "a" if 0xD800 <= code < 0xE000 else chr(code)
+        found = [not clean(text), clean(text) != text, ideographs(text) != text, not accents(text)]
+        yield found.index(True) + 1 if any(found) else 0
+
+
 def character_tables() -> list[str]:
     numeric = isolated(tokenizers.pre_tokenizers.Digits(individual_digits=True))
     punctuation = isolated(tokenizers.pre_tokenizers.Punctuation())
@@ -86,6 +98,7 @@ def character_tables() -> list[str]:
     upper |= mapping(str.upper)
     return [
         array("uint32_t", "kPropertyRuns", runs(properties)),
+        array("uint32_t", "kBertClassRuns", runs(bert_classes())),
         string_map("kLower", lower),
         string_map("kUpper", upper),
     ]

@@ -2,8 +2,9 @@
 #include <algorithm>
 #include <map>
 
-#include "text/tokenizer/bpe_tokenizer.h"
+#include "text/tokenizer/json_framing.h"
 #include "text/tokenizer/json_pipeline.h"
+#include "text/tokenizer/pipeline_tokenizer.h"
 
 namespace lodger {
 namespace tokenizer {
@@ -21,15 +22,14 @@ int32_t ReadId(const Json& value, std::string_view token, size_t token_count) {
   return static_cast<int32_t>(id);
 }
 
-void CheckModel(const Json& model) {
+std::string_view ModelType(const Json& model) {
+  if (model.Given("type") != nullptr) return TypeOf(model);
   // Old files name no type.
-  std::string_view type = "BPE";
-  if (model.Given("type") != nullptr) {
-    type = TypeOf(model);
-  } else if (model.Given("merges") == nullptr) {
-    type = Required(model, "vocab").is_array() ? "Unigram" : "WordPiece";
-  }
-  if (type != "BPE") RefusePart("model", type);
+  if (model.Given("merges") != nullptr) return "BPE";
+  return Required(model, "vocab").is_array() ? "Unigram" : "WordPiece";
+}
+
+void CheckBpeOptions(const Json& model) {
   for (const std::string_view key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     if (const Json* affix = model.Given(key); affix != nullptr && !affix->AsString(key).empty()) {
       RefusePart("BPE option", key);
@@ -117,37 +117,18 @@ void ReadMerges(const Json::Array& merges, Bpe& bpe) {
   bpe.CheckMergeParts();
 }
 
-// The token that the post-processor puts before a text.
-std::optional<int32_t> ReadLeadingToken(const Json& tokenizer, const Vocabulary& vocabulary) {
-  std::vector<const Json*> ids;
-  for (const Json* step : StepsOf(tokenizer.Given("post_processor"), "processors")) {
-    const std::string_view type = TypeOf(*step);
-    if (type == "TemplateProcessing") {
-      for (const Json& item : Required(*step, "single").AsArray("single")) {
-        const Json* token = item.Given("SpecialToken");
-        if (token == nullptr) break;
-        const Json& entry = Required(Required(*step, "special_tokens"), Required(*token, "id").AsString("id"));
-        for (const Json& id : Required(entry, "ids").AsArray("ids")) ids.push_back(&id);
-      }
-    } else if (type == "RobertaProcessing" || type == "BertProcessing") {
-      const Json::Array& pair = Required(*step, "cls").AsArray("cls");
-      if (!pair.empty()) ids.push_back(&pair.back());
-    } else if (type != "ByteLevel") {
-      RefusePart("post-processor", type);
-    }
-  }
-  if (ids.empty()) return std::nullopt;
-  if (ids.size() > 1) RefusePart("post-processor", "TemplateProcessing with several tokens before the text");
-  const int64_t id = ids.front()->AsInteger("The post-processor's id");
-  if (id < 0 || id >= vocabulary.size()) {
-    Fail(ErrorCode::kInvalidArgument, "The post-processor adds token ", id, ", but there are only ",
-         Grouped(vocabulary.size()), " tokens.");
-  }
-  return static_cast<int32_t>(id);
+WordPieceOptions ReadWordPieceOptions(const Json& model, const Vocabulary& vocabulary) {
+  WordPieceOptions options{
+      .unknown = vocabulary.Find(Required(model, "unk_token").AsString("unk_token")),
+      .prefix = Required(model, "continuing_subword_prefix").AsString("continuing_subword_prefix")};
+  const int64_t most = Required(model, "max_input_chars_per_word").AsInteger("max_input_chars_per_word");
+  if (most < 1) Fail(ErrorCode::kInvalidArgument, "max_input_chars_per_word is ", most, ".");
+  options.max_word_characters = static_cast<size_t>(most);
+  return options;
 }
 
 SpecialTokens ReadSpecialTokens(const Json& tokenizer, const Json& config, const Json& map,
-                                std::span<const AddedToken> added, const Bpe& bpe) {
+                                std::span<const AddedToken> added, const Vocabulary& vocabulary) {
   const auto named = [&](std::string_view key) -> std::optional<int32_t> {
     const Json* value = config.Given(key) != nullptr ? config.Given(key) : map.Given(key);
     if (value == nullptr) return std::nullopt;
@@ -155,28 +136,37 @@ SpecialTokens ReadSpecialTokens(const Json& tokenizer, const Json& config, const
     for (const AddedToken& token : added) {
       if (token.content == content) return token.id;
     }
-    const int32_t id = bpe.vocabulary().Find(content);
+    const int32_t id = vocabulary.Find(content);
     if (id != kNoToken) return id;
-    // Encoding and generation need neither of the others, and files often name ones that they lack.
+    // Encoding and generation need none of the others, and files often name ones that they lack.
     if (!content.empty() && (key == "bos_token" || key == "eos_token")) {
       Fail(ErrorCode::kInvalidArgument, "The ", key, " is ", Quoted(content), ", but the vocabulary lacks it.");
     }
     return std::nullopt;
   };
-  const std::optional<int32_t> leading = ReadLeadingToken(tokenizer, bpe.vocabulary());
-  SpecialTokens special{.bos = leading ? leading : named("bos_token"),
-                        .eos = named("eos_token"),
-                        .unknown = named("unk_token"),
-                        .padding = named("pad_token")};
-  if (bpe.options().unknown != kNoToken) special.unknown = bpe.options().unknown;
-  if (special.eos) special.end.push_back(*special.eos);
-  special.add_bos = leading || (special.bos && Flag(config, "add_bos_token"));
+  SpecialTokens special{.eos = named("eos_token"), .unknown = named("unk_token"), .padding = named("pad_token")};
+  special.AddEnd(special.eos);
+  special.AddEnd(named("eot_token"));
+  ReadFramings(tokenizer, vocabulary.size(), special);
+  Framing& single = special.single;
+  special.bos = single.before.empty() ? named("bos_token") : single.before.front();
+  if (single.before.empty() && special.bos && Flag(config, "add_bos_token")) {
+    single.before = {*special.bos};
+    if (special.pair && special.pair->before.empty()) special.pair->before = single.before;
+  }
+  if (single.after.empty() && special.eos && Flag(config, "add_eos_token")) {
+    single.after = {*special.eos};
+    if (special.pair && special.pair->after.empty()) special.pair->after = single.after;
+  }
+  special.add_bos = !single.before.empty();
   return special;
 }
 
 std::unique_ptr<Tokenizer> Read(const Json& tokenizer, const Json& config, const Json& special_tokens_map) {
   const Json& model = Required(tokenizer, "model");
-  CheckModel(model);
+  const std::string_view type = ModelType(model);
+  if (type != "BPE" && type != "WordPiece") RefusePart("model", type);
+  if (type == "BPE") CheckBpeOptions(model);
   Pipeline pipeline = ReadPipeline(tokenizer);
   const Json::Object& entries = Required(model, "vocab").AsObject("vocab");
   Vocabulary vocabulary = ReadVocabulary(entries);
@@ -184,12 +174,24 @@ std::unique_ptr<Tokenizer> Read(const Json& tokenizer, const Json& config, const
   if (const Json* list = tokenizer.Given("added_tokens")) {
     added = ReadAddedTokens(list->AsArray("added_tokens"), entries.size(), pipeline.decoding.byte_alphabet, vocabulary);
   }
+  if (vocabulary.size() == 0) Fail(ErrorCode::kInvalidArgument, "The vocabulary is empty.");
+  SpecialTokens special = ReadSpecialTokens(tokenizer, config, special_tokens_map, added, vocabulary);
+  const auto finish = [&](auto words) {
+    if (words.options().unknown != kNoToken) special.unknown = words.options().unknown;
+    return std::make_unique<PipelineTokenizer>(std::move(pipeline), std::move(added), std::move(words),
+                                               std::move(special));
+  };
+  if (type == "WordPiece") {
+    WordPieceOptions options = ReadWordPieceOptions(model, vocabulary);
+    if (tokenizer.Given("decoder") == nullptr)
+      pipeline.decoding = {.strips_leading_space = true, .word_prefix = options.prefix};
+    return finish(WordPiece(std::move(vocabulary), std::move(options)));
+  }
   const BpeOptions options = ReadOptions(model, vocabulary);
   if (options.byte_fallback) pipeline.decoding.byte_tokens = true;
   Bpe bpe(std::move(vocabulary), options);
   ReadMerges(Required(model, "merges").AsArray("merges"), bpe);
-  SpecialTokens special = ReadSpecialTokens(tokenizer, config, special_tokens_map, added, bpe);
-  return std::make_unique<BpeTokenizer>(std::move(pipeline), std::move(added), std::move(bpe), std::move(special));
+  return finish(std::move(bpe));
 }
 
 }  // namespace

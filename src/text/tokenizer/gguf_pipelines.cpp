@@ -135,6 +135,15 @@ Pipeline SentencePiecePipeline(bool add_space_prefix) {
   return pipeline;
 }
 
+Pipeline BertPipeline(bool lowercase, bool strip_accents) {
+  Pipeline pipeline{.decoding = {.strips_leading_space = true,
+                                 .word_prefix = std::string(kContinuationPrefix),
+                                 .joins_punctuation = true}};
+  BertNormalizer{.strip_accents = strip_accents, .lowercase = lowercase}.AppendSteps(pipeline.normalizers);
+  AppendBertSplits(pipeline.pre_tokenizers);
+  return pipeline;
+}
+
 Pipeline MetaspacePipeline(std::string_view prepend_scheme) {
   using Kind = PreTokenizer::Kind;
   const std::string mark(kSpaceMark);

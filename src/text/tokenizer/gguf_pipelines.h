@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "text/tokenizer/bpe_tokenizer.h"
+#include "text/tokenizer/pipeline_tokenizer.h"
 
 namespace lodger::tokenizer {
 
@@ -21,8 +21,11 @@ std::vector<std::string_view> ByteLevelNames();
 // Throws kUnsupported for any other name.
 NamedPipeline ByteLevelPipeline(std::string_view name);
 
-// The pipeline of tokenizer.ggml.model "llama".
+// The pipeline of tokenizer.ggml.model "llama", and without the prefix that of "gemma4".
 Pipeline SentencePiecePipeline(bool add_space_prefix);
+
+// The pipeline of tokenizer.ggml.model "bert".
+Pipeline BertPipeline(bool lowercase, bool strip_accents);
 
 // GGUF's add_space_prefix puts a space before every stretch of text between added tokens. Mistral's Metaspace puts one
 // only where none is, and only before the first stretch. This key of Lodger's own keeps its prepend_scheme.

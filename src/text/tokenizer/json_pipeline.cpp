@@ -54,6 +54,13 @@ void AddNormalizer(const Json& step, std::vector<Normalizer>& out) {
     out.push_back({.kind = Kind::kForm, .form = static_cast<unicode::Form>(form)});
   } else if (type == "Lowercase") {
     out.push_back({.kind = Kind::kLowercase});
+  } else if (type == "BertNormalizer") {
+    const bool lowercase = Flag(step, "lowercase", true);
+    const BertNormalizer bert{.clean_text = Flag(step, "clean_text", true),
+                              .space_ideographs = Flag(step, "handle_chinese_chars", true),
+                              .strip_accents = Flag(step, "strip_accents", lowercase),
+                              .lowercase = lowercase};
+    bert.AppendSteps(out);
   } else if (type == "Prepend") {
     out.push_back({.kind = Kind::kPrepend, .content = Text(step, "prepend")});
   } else if (type == "Replace") {
@@ -86,6 +93,8 @@ void AddPreTokenizer(const Json& step, std::vector<PreTokenizer>& out) {
           Flag(step, "individual_digits") ? Delimiters::kIsolated : Delimiters::kContiguous);
   } else if (type == "Punctuation") {
     split(Pattern(Pattern::Kind::kPunctuation), ReadBehavior(step));
+  } else if (type == "BertPreTokenizer") {
+    AppendBertSplits(out);
   } else if (type == "WhitespaceSplit") {
     split(Pattern(Pattern::Kind::kWhiteSpace), Delimiters::kRemoved);
   } else if (type == "Metaspace") {
@@ -109,6 +118,10 @@ Decoding ReadDecoding(std::span<const Json* const> steps) {
       decoding.byte_alphabet = true;
     } else if (type == "ByteFallback") {
       decoding.byte_tokens = true;
+    } else if (type == "WordPiece" && steps.size() == 1) {
+      decoding.word_prefix = Text(*step, "prefix");
+      decoding.joins_punctuation = Flag(*step, "cleanup", true);
+      decoding.strips_leading_space = true;
     } else if (type == "Fuse") {
       fused = true;
     } else if (type == "Metaspace" && decoding.space_mark.empty()) {

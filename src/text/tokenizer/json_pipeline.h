@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/json.h"
-#include "text/tokenizer/bpe_tokenizer.h"
+#include "text/tokenizer/pipeline_tokenizer.h"
 
 namespace lodger::tokenizer {
 

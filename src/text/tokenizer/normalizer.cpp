@@ -64,13 +64,30 @@ void ApplyForm(std::string_view text, unicode::Form form, Rewriter& out) {
   }
 }
 
-void ApplyLowercase(std::string_view text, Rewriter& out) {
-  std::string lower;
+// What one of the steps that go character by character makes of `code`.
+void AppendChanged(std::string& out, Normalizer::Kind kind, char32_t code) {
+  using Kind = Normalizer::Kind;
+  using unicode::BertClass;
+  if (kind == Kind::kLowercase) return unicode::AppendLower(out, code);
+  const BertClass found = unicode::BertClassOf(code);
+  if (kind == Kind::kCleanText && found == BertClass::kControl) return;
+  if (kind == Kind::kDropAccents && found == BertClass::kAccent) return;
+  const bool apart = kind == Kind::kSpaceIdeographs && found == BertClass::kIdeograph;
+  if (apart) out += ' ';
+  AppendUtf8(out, kind == Kind::kCleanText && found == BertClass::kSpace ? U' ' : code);
+  if (apart) out += ' ';
+}
+
+void ApplyToCharacters(std::string_view text, Normalizer::Kind kind, Rewriter& out) {
+  std::string changed;
   for (size_t at = 0; at < text.size();) {
     const Utf8Char character = DecodeUtf8(text, at);
-    lower.clear();
-    unicode::AppendLower(lower, character.code);
-    if (character.valid) out.Replace({at, at + character.size}, lower);
+    changed.clear();
+    AppendChanged(changed, kind, character.code);
+    if (character.valid && changed != text.substr(at, character.size)) {
+      if (at == 0 && changed.empty()) out.LoseStart();
+      out.Replace({at, at + character.size}, changed);
+    }
     at += character.size;
   }
 }
@@ -87,6 +104,17 @@ void ApplyReplace(std::string_view text, const Normalizer& step, Rewriter& out) 
 
 }  // namespace
 
+void BertNormalizer::AppendSteps(std::vector<Normalizer>& steps) const {
+  using Kind = Normalizer::Kind;
+  if (clean_text) steps.push_back({.kind = Kind::kCleanText});
+  if (space_ideographs) steps.push_back({.kind = Kind::kSpaceIdeographs});
+  if (strip_accents) {
+    steps.push_back({.kind = Kind::kForm, .form = unicode::Form::kNfd});
+    steps.push_back({.kind = Kind::kDropAccents});
+  }
+  if (lowercase) steps.push_back({.kind = Kind::kLowercase});
+}
+
 void Normalize(std::span<const Normalizer> steps, Passage& passage) {
   for (const Normalizer& step : steps) {
     const std::string_view text = passage.text;
@@ -97,7 +125,10 @@ void Normalize(std::span<const Normalizer> steps, Passage& passage) {
         ApplyForm(text, step.form, out);
         break;
       case Normalizer::Kind::kLowercase:
-        ApplyLowercase(text, out);
+      case Normalizer::Kind::kCleanText:
+      case Normalizer::Kind::kSpaceIdeographs:
+      case Normalizer::Kind::kDropAccents:
+        ApplyToCharacters(text, step.kind, out);
         break;
       case Normalizer::Kind::kPrepend:
         out.Replace({0, 0}, step.content);

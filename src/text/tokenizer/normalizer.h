@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "text/tokenizer/pattern.h"
 #include "text/unicode/unicode.h"
@@ -12,7 +13,17 @@
 namespace lodger::tokenizer {
 
 struct Normalizer {
-  enum class Kind : uint8_t { kForm, kLowercase, kPrepend, kReplace, kStripLeft, kStripRight };
+  enum class Kind : uint8_t {
+    kForm,
+    kLowercase,
+    kPrepend,
+    kReplace,
+    kStripLeft,
+    kStripRight,
+    kCleanText,
+    kSpaceIdeographs,
+    kDropAccents
+  };
 
   Kind kind = Kind::kForm;
   unicode::Form form = unicode::Form::kNfc;
@@ -20,6 +31,15 @@ struct Normalizer {
   Pattern pattern;
 
   bool operator==(const Normalizer&) const = default;
+};
+
+struct BertNormalizer {
+  bool clean_text = true;
+  bool space_ideographs = true;
+  bool strip_accents = true;
+  bool lowercase = true;
+
+  void AppendSteps(std::vector<Normalizer>& steps) const;
 };
 
 inline constexpr char kTrusted = 1;

@@ -76,6 +76,11 @@ void Rewrite(const PreTokenizer& step, bool at_start, Words& words) {
 
 }  // namespace
 
+void AppendBertSplits(std::vector<PreTokenizer>& steps) {
+  steps.push_back({.pattern = Pattern(Pattern::Kind::kWhiteSpace), .delimiters = Delimiters::kRemoved});
+  steps.push_back({.pattern = Pattern(Pattern::Kind::kPunctuation)});
+}
+
 Words SplitIntoWords(std::span<const PreTokenizer> steps, std::string_view text, bool at_start) {
   Words words{std::string(text), {}};
   if (!text.empty()) words.ranges.push_back({0, text.size()});

@@ -41,6 +41,9 @@ struct PreTokenizer {
   bool operator==(const PreTokenizer&) const = default;
 };
 
+// BERT splits at white space, and makes each punctuation mark a word.
+void AppendBertSplits(std::vector<PreTokenizer>& steps);
+
 struct Words {
   std::string text;
   std::vector<ByteRange> ranges;  // none is empty

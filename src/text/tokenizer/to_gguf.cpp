@@ -3,9 +3,10 @@
 
 #include "base/error.h"
 #include "base/utf8.h"
-#include "text/tokenizer/bpe_tokenizer.h"
 #include "text/tokenizer/byte_alphabet.h"
 #include "text/tokenizer/gguf_pipelines.h"
+#include "text/tokenizer/gguf_tokens.h"
+#include "text/tokenizer/pipeline_tokenizer.h"
 
 namespace lodger::tokenizer {
 namespace {
@@ -45,7 +46,6 @@ std::string_view ByteLevelName(Pipeline pipeline, const Bpe& bpe) {
     if (nearest.empty()) nearest = name;
   }
   if (nearest.empty()) Refuse("tokenizer.ggml.pre has no name for its normaliser and pre-tokeniser");
-  if (!MergesReachEveryToken(bpe)) Refuse(Concat("its ignore_merges is not that of ", Quoted(nearest)));
   return nearest;
 }
 
@@ -118,56 +118,124 @@ Json::Array SentencePieceScores(const Bpe& bpe) {
   return scores;
 }
 
+void SetKey(Json::Object& keys, std::string_view name, Json value) {
+  keys.emplace_back(GgufKey(name), std::move(value));
+}
+
+// `respell` gives a token's spelling in the file, and may change its kind.
+template <class Respell>
+void DescribeTokens(const Vocabulary& vocabulary, Json::Object& keys, Respell respell) {
+  Json::Array tokens;
+  Json::Array types;
+  for (int32_t id = 0; id < vocabulary.size(); ++id) {
+    TokenKind kind = vocabulary.kind(id);
+    tokens.emplace_back(vocabulary.spelling(id).empty() ? Concat("[PAD", id, "]") : respell(id, kind));
+    types.emplace_back(static_cast<int>(kind));
+  }
+  SetKey(keys, "tokens", std::move(tokens));
+  SetKey(keys, "token_type", std::move(types));
+}
+
+void DescribeBpe(const Pipeline& pipeline, const Bpe& bpe, const SpecialTokens& special, Json::Object& keys) {
+  const bool byte_level = pipeline.spells_bytes();
+  SetKey(keys, "model", byte_level ? "gpt2" : "llama");
+  SetKey(keys, "pre", byte_level ? ByteLevelName(pipeline, bpe) : "default");
+  const SpacePrefix prefix = byte_level ? SpacePrefix{} : SpacePrefixOf(pipeline);
+  SetKey(keys, "add_space_prefix", prefix.added);
+  if (!prefix.scheme.empty()) keys.emplace_back(kPrependSchemeKey, prefix.scheme);
+  DescribeTokens(bpe.vocabulary(), keys, [&](int32_t id, TokenKind& kind) {
+    const std::string_view spelling = bpe.vocabulary().spelling(id);
+    if (!byte_level && kind == TokenKind::kNormal && ByteOfSpelling(spelling) >= 0) kind = TokenKind::kByte;
+    if (!byte_level && kind == TokenKind::kControl && id == special.unknown) kind = TokenKind::kUnknown;
+    return std::string(spelling);
+  });
+  SetKey(keys, byte_level ? "merges" : "scores", byte_level ? ByteLevelMerges(bpe) : SentencePieceScores(bpe));
+}
+
+void DescribeWordPiece(const Pipeline& pipeline, const WordPiece& model, const SpecialTokens& special,
+                       Json::Object& keys) {
+  const auto has = [&](Normalizer::Kind kind) {
+    return std::ranges::any_of(pipeline.normalizers, [&](const Normalizer& step) { return step.kind == kind; });
+  };
+  const bool lowercase = has(Normalizer::Kind::kLowercase);
+  const bool strip_accents = has(Normalizer::Kind::kDropAccents);
+  const Pipeline bert = BertPipeline(lowercase, strip_accents);
+  if (pipeline.normalizers != bert.normalizers || pipeline.pre_tokenizers != bert.pre_tokenizers) {
+    Refuse("its normaliser or pre-tokeniser differs from BERT's in more than case and accents");
+  }
+  if (model.options() != WordPieceOptions{.unknown = model.options().unknown}) {
+    Refuse("its continuing_subword_prefix or max_input_chars_per_word is not BERT's");
+  }
+  const Framing& single = special.single;
+  if (single.before.empty() || single.after.empty() || special.pair != BertPair(single.before[0], single.after[0])) {
+    Refuse("its post-processor is not BERT's");
+  }
+  SetKey(keys, "model", "bert");
+  SetKey(keys, "pre", "default");
+  SetKey(keys, "normalizer.lowercase", lowercase);
+  SetKey(keys, "normalizer.strip_accents", strip_accents);
+  SetKey(keys, "cls_token_id", single.before[0]);
+  SetKey(keys, "seperator_token_id", single.after[0]);
+  SetKey(keys, "add_sep_token", false);  // the EOS between two texts is the separator already
+  DescribeTokens(model.vocabulary(), keys, [&](int32_t id, TokenKind kind) {
+    const std::string_view spelling = model.vocabulary().spelling(id);
+    if (kind == TokenKind::kControl) return std::string(spelling);
+    if (kind != TokenKind::kNormal || !spelling.starts_with(kContinuationPrefix)) return Concat(kSpaceMark, spelling);
+    const std::string_view rest = spelling.substr(kContinuationPrefix.size());
+    if (rest.starts_with(kSpaceMark) && rest != kSpaceMark) {
+      Refuse(Concat("its token ", Quoted(spelling), " would seem to begin a word"));
+    }
+    return std::string(rest);
+  });
+}
+
+void DescribeSpecialTokens(const SpecialTokens& special, Json::Object& keys) {
+  const std::vector<int32_t>& after = special.single.after;
+  if (after.size() > 1) Refuse("its post-processor puts several tokens after a text");
+  // GGUF can append only its EOS, and Qwen3-Embedding appends another token than the one that it names.
+  const std::optional<int32_t> eos = after.empty() ? special.eos : after.front();
+  if (special.bos) SetKey(keys, "bos_token_id", *special.bos);
+  if (eos) SetKey(keys, "eos_token_id", *eos);
+  if (special.unknown) SetKey(keys, "unknown_token_id", *special.unknown);
+  if (special.padding) SetKey(keys, "padding_token_id", *special.padding);
+  std::vector<int32_t> other_ends = special.end;
+  std::erase(other_ends, eos.value_or(kNoToken));
+  if (!other_ends.empty()) SetKey(keys, "eot_token_id", other_ends[0]);
+  if (other_ends.size() > 1) SetKey(keys, "eom_token_id", other_ends[1]);
+  SetKey(keys, "add_bos_token", special.add_bos);
+  SetKey(keys, "add_eos_token", !after.empty());
+}
+
+Json DescribeFlags(std::span<const AddedToken> added) {
+  Json flags = Json::Object();
+  for (const auto& [name, flag] : kAddedTokenFlags) {
+    Json::Array ids;
+    for (const AddedToken& token : added) {
+      if (token.*flag) ids.emplace_back(token.id);
+    }
+    if (!ids.empty()) flags.Set(name, std::move(ids));
+  }
+  return flags;
+}
+
 }  // namespace
 
-Json BpeTokenizer::ToGgufMetadata() const {
-  const Vocabulary& vocabulary = bpe_.vocabulary();
-  const bool byte_level = pipeline_.spells_bytes();
+Json PipelineTokenizer::ToGgufMetadata() const {
   for (const AddedToken& token : added_) {
-    if (token.strip_left || token.strip_right || token.single_word) {
-      Refuse(Concat("its added token ", Quoted(token.content), " sets lstrip, rstrip or single_word"));
-    }
-    if (token.normalized && !byte_level && !pipeline_.normalizers.empty()) {
-      Passage passage{token.content, std::string(token.content.size(), kTrusted)};
-      Normalize(pipeline_.normalizers, passage);
-      if (passage.text != token.content) Refuse(Concat("its added token ", Quoted(token.content), " is normalised"));
-    }
-    if (vocabulary.kind(token.id) == TokenKind::kNormal) {
+    if (vocabulary().kind(token.id) == TokenKind::kNormal) {
       Refuse(Concat("its added token ", Quoted(token.content), " also spells other bytes"));
     }
   }
-
   Json::Object keys;
-  const auto set = [&](std::string_view name, Json value) {
-    keys.emplace_back(Concat("tokenizer.ggml.", name), std::move(value));
-  };
-  set("model", byte_level ? "gpt2" : "llama");
-  set("pre", byte_level ? ByteLevelName(pipeline_, bpe_) : "default");
-  const SpacePrefix prefix = byte_level ? SpacePrefix{} : SpacePrefixOf(pipeline_);
-  set("add_space_prefix", prefix.added);
-  if (!prefix.scheme.empty()) keys.emplace_back(kPrependSchemeKey, prefix.scheme);
-  Json::Array tokens;
-  Json::Array types;
-  for (int32_t id = 0; id < size(); ++id) {
-    const std::string_view spelling = vocabulary.spelling(id);
-    TokenKind kind = vocabulary.kind(id);
-    if (!byte_level && kind == TokenKind::kNormal && ByteOfSpelling(spelling) >= 0) kind = TokenKind::kByte;
-    if (!byte_level && kind == TokenKind::kControl && id == special_.unknown) kind = TokenKind::kUnknown;
-    tokens.emplace_back(spelling.empty() ? Concat("[PAD", id, "]") : std::string(spelling));
-    types.emplace_back(static_cast<int>(kind));
+  Json details = DescribeFlags(added_);
+  if (const Bpe* bpe = std::get_if<Bpe>(&model_)) {
+    DescribeBpe(pipeline_, *bpe, special_, keys);
+    if (pipeline_.spells_bytes()) details.Set("ignore_merges", bpe->options().ignore_merges);
+  } else {
+    DescribeWordPiece(pipeline_, std::get<WordPiece>(model_), special_, keys);
   }
-  set("tokens", std::move(tokens));
-  set("token_type", std::move(types));
-  set(byte_level ? "merges" : "scores", byte_level ? ByteLevelMerges(bpe_) : SentencePieceScores(bpe_));
-  if (special_.bos) set("bos_token_id", *special_.bos);
-  if (special_.eos) set("eos_token_id", *special_.eos);
-  if (special_.unknown) set("unknown_token_id", *special_.unknown);
-  if (special_.padding) set("padding_token_id", *special_.padding);
-  std::vector<int32_t> other_ends = special_.end;
-  std::erase(other_ends, special_.eos.value_or(kNoToken));
-  if (!other_ends.empty()) set("eot_token_id", other_ends[0]);
-  if (other_ends.size() > 1) set("eom_token_id", other_ends[1]);
-  set("add_bos_token", special_.add_bos);
+  DescribeSpecialTokens(special_, keys);
+  keys.emplace_back(kDetailsKey, details.Dump());
   return keys;
 }
 

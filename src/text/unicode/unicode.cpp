@@ -61,6 +61,10 @@ bool IsNumeric(char32_t code) { return (Properties(code) & kNumericBit) != 0; }
 
 bool IsPunctuation(char32_t code) { return (Properties(code) & kPunctuationBit) != 0; }
 
+BertClass BertClassOf(char32_t code) {
+  return code >= ' ' && code <= '~' ? BertClass::kOther : static_cast<BertClass>(RunValue(kBertClassRuns, code));
+}
+
 void AppendLower(std::string& out, char32_t code) { AppendMapped(out, kLower, code); }
 
 void AppendUpper(std::string& out, char32_t code) { AppendMapped(out, kUpper, code); }

@@ -31,6 +31,10 @@ bool IsWordCharacter(char32_t code);
 bool IsNumeric(char32_t code);
 bool IsPunctuation(char32_t code);
 
+// What BERT's normaliser drops, turns into a space, sets apart, and drops if it strips accents.
+enum class BertClass : uint8_t { kOther, kControl, kSpace, kIdeograph, kAccent };
+BertClass BertClassOf(char32_t code);
+
 // Append the UTF-8 of a full case mapping, which may be several characters. Neither looks at context or language.
 void AppendLower(std::string& out, char32_t code);
 void AppendUpper(std::string& out, char32_t code);

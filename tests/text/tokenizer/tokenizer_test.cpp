@@ -8,18 +8,12 @@
 #include <sstream>
 
 #include "base/utf8.h"
-#include "formats/model_files.h"
-#include "support/gguf_builder.h"
-#include "support/testing.h"
 #include "text/tokenizer/regex.h"
+#include "text/tokenizer/tokenizer_support.h"
 #include "text/unicode/unicode.h"
 
 namespace lodger {
 namespace {
-
-using Ids = std::vector<int32_t>;
-using Strings = std::vector<std::string>;
-using testing::GgufBuilder;
 
 constexpr int32_t kAb = 256;
 constexpr int32_t kControl = 258;
@@ -53,17 +47,6 @@ GgufBuilder ByteLevelGguf(std::string_view pre = "gpt-2") {
   return file.Set("tokenizer.ggml.token_type", types).Set("tokenizer.ggml.merges", Merges());
 }
 
-std::unique_ptr<Tokenizer> Load(GgufBuilder file) {
-  const testing::ScratchFolder folder;
-  file.Set("general.architecture", "llama");
-  return Tokenizer::FromGguf(*ModelFiles::Open(folder.Write("vocabulary.gguf", file.Bytes()))->metadata());
-}
-
-Json Merged(Json object, const Json& changes) {
-  for (const auto& [key, value] : changes.AsObject("changes")) object.Set(key, value);
-  return object;
-}
-
 // `changes` and `model_changes` replace members of a byte-level tokenizer.json and of its model.
 std::unique_ptr<Tokenizer> FromJson(std::string_view changes = "{}", std::string_view model_changes = "{}",
                                     std::string_view config = "null", const Strings& tokens = Tokens()) {
@@ -94,45 +77,6 @@ std::unique_ptr<Tokenizer> SentencePiece(std::string_view merges, std::string_vi
 
 constexpr std::string_view kSentencePieceMerges = R"(["▁ a", "a a", "a b", "▁a b", "▁ ▁"])";
 
-std::unique_ptr<Tokenizer> ThroughGguf(const Tokenizer& tokenizer) {
-  GgufBuilder file;
-  const Json keys = tokenizer.ToGgufMetadata();
-  for (const auto& [key, value] : keys.AsObject("keys")) {
-    if (value.is_bool()) file.Set(key, value.AsBool(key));
-    if (value.is_integer()) file.Set(key, value.AsInteger(key));
-    if (value.is_string()) file.Set(key, value.AsString(key));
-    if (!value.is_array()) continue;
-    Strings strings;
-    std::vector<int64_t> integers;
-    std::vector<float> reals;
-    for (const Json& item : value.AsArray(key)) {
-      if (item.is_string()) strings.push_back(item.AsString(key));
-      if (item.is_integer()) integers.push_back(item.AsInteger(key));
-      if (item.is_real()) reals.push_back(static_cast<float>(item.AsNumber(key)));
-    }
-    if (!strings.empty()) file.Set(key, strings);
-    if (!integers.empty()) file.Set(key, integers);
-    if (!reals.empty()) file.Set(key, reals);
-  }
-  return Load(file);
-}
-
-Ids Encode(const Tokenizer& tokenizer, std::string_view text, const std::vector<ByteRange>& trusted = {}) {
-  return tokenizer.Encode(text, trusted);
-}
-
-std::string Decode(const Tokenizer& tokenizer, const Ids& ids) {
-  std::string text;
-  for (const int32_t id : ids) text += tokenizer.Piece(id);
-  return text.substr(tokenizer.strips_leading_space() && text.starts_with(' ') ? 1 : 0);
-}
-
-std::string RandomText(std::mt19937& random, const Strings& parts) {
-  std::string text;
-  for (size_t count = random() % 16; count > 0; --count) text += parts[random() % parts.size()];
-  return text;
-}
-
 void OnSmallStack(std::function<void()> work) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
@@ -148,7 +92,7 @@ void OnSmallStack(std::function<void()> work) {
 }
 
 TEST(Tokenizer, GivesTheIdsOfThePublicVectors) {
-  for (const std::string_view name : {"gpt-2", "llama-spm"}) {
+  for (const std::string_view name : {"gpt-2", "llama-spm", "bert-bge"}) {
     const std::string path = Concat(LODGER_SOURCE_DIR, "/../shared/data/vocab/ggml-vocab-", name, ".gguf");
     if (!std::filesystem::exists(path)) GTEST_SKIP() << path << " is absent";
     const auto tokenizer = Tokenizer::FromGguf(*ModelFiles::Open(path)->metadata());
@@ -165,7 +109,7 @@ TEST(Tokenizer, GivesTheIdsOfThePublicVectors) {
       std::istringstream numbers(line);
       for (int32_t id = 0; numbers >> id;) ids.push_back(id);
       EXPECT_EQ(Encode(*tokenizer, text), ids) << name << ": " << text;
-      EXPECT_EQ(Decode(*tokenizer, ids), text) << name;
+      EXPECT_TRUE(name == "bert-bge" || Decode(*tokenizer, ids) == text) << name << ": " << text;
     }
     EXPECT_EQ(at, texts.size());
   }
@@ -279,7 +223,7 @@ TEST(Tokenizer, RefusesUnknownAndDamagedJsonByName) {
   constexpr ErrorCode kUnsupported = ErrorCode::kUnsupported;
   constexpr ErrorCode kBad = ErrorCode::kBadModel;
   const Refusal refusals[] = {
-      {"{}", R"({"type": "WordPiece"})", kUnsupported, "WordPiece"},
+      {"{}", R"({"type": "WordLevel"})", kUnsupported, "WordLevel"},
       {"{}", R"({"merges": null, "vocab": []})", kUnsupported, "Unigram"},
       {"{}", R"({"dropout": 0.1})", kUnsupported, "dropout"},
       {"{}", R"({"end_of_word_suffix": "</w>"})", kUnsupported, "end_of_word_suffix"},
@@ -312,7 +256,7 @@ TEST(Tokenizer, RefusesUnknownAndDamagedGgufByName) {
   EXPECT_ERROR(Load(ByteLevelGguf("novel")), kUnsupported, "\"novel\"");
   EXPECT_ERROR(Load(ByteLevelGguf("default")), kUnsupported, "tokenizer.ggml.pre is \"default\"");
   EXPECT_ERROR(Load(ByteLevelGguf().Remove("tokenizer.ggml.pre")), kUnsupported, "tokenizer.ggml.pre is missing");
-  EXPECT_ERROR(Load(ByteLevelGguf().Set("tokenizer.ggml.model", "bert")), kUnsupported, "WordPiece");
+  EXPECT_ERROR(Load(ByteLevelGguf().Set("tokenizer.ggml.model", "t5")), kUnsupported, "Unigram");
   EXPECT_ERROR(Load(ByteLevelGguf().Remove("tokenizer.ggml.merges")), kBadModel, "lacks tokenizer.ggml.merges");
   EXPECT_ERROR(Load(ByteLevelGguf().Set("tokenizer.ggml.bos_token_id", 263U)), kBadModel, "bos_token_id is 263");
   EXPECT_ERROR(Load(ByteLevelGguf().Set("tokenizer.ggml.token_type", Ids(3, 1))), kBadModel, "has 3 values");
@@ -329,8 +273,12 @@ TEST(Tokenizer, WritesGgufMetadataThatGivesTheSameIds) {
         "replacement": "▁", "split": false, "prepend_scheme": ")",
                                                       scheme, "\"}}"));
   };
-  for (const auto& original : {FromJson(), FromJson(R"({"normalizer": {"type": "NFC"}})"),
-                               SentencePiece(kSentencePieceMerges), metaspace("first"), metaspace("always")}) {
+  constexpr std::string_view kStripping = R"({"added_tokens": [{"id": 258, "content": "<>>", "rstrip": true},
+      {"id": 263, "content": "7", "lstrip": true}, {"id": 256, "content": "ab", "single_word": true}]})";
+  for (const auto& original :
+       {FromJson(), FromJson(kStripping), FromJson("{}", R"({"ignore_merges": true, "merges": ["a a"]})"),
+        FromJson(R"({"normalizer": {"type": "NFC"}})"), SentencePiece(kSentencePieceMerges), metaspace("first"),
+        metaspace("always")}) {
     const auto copy = ThroughGguf(*original);
     for (int round = 0; round < 500; ++round) {
       const std::string text = RandomText(random, {"a", "b", " ", "<>>", "e\u0301", "7"});
@@ -341,11 +289,24 @@ TEST(Tokenizer, WritesGgufMetadataThatGivesTheSameIds) {
   }
 }
 
+TEST(Tokenizer, FramesATextWithTheTokenThatItsPostProcessorAppends) {
+  const auto folder = FromJson(R"({"post_processor": {"type": "Sequence", "processors": [{"type": "ByteLevel"},
+      {"type": "TemplateProcessing", "single": [{"Sequence": {"id": "A"}}, {"SpecialToken": {"id": "end"}}],
+       "special_tokens": {"end": {"ids": [258]}}}]}})",
+                               "{}", R"({"eos_token": "ab"})");
+  const auto file = ThroughGguf(*folder);
+  for (const SpecialTokens& special : {folder->special(), file->special()}) {
+    EXPECT_EQ(special.single.Apply(Ids{7}).ids, (Ids{7, kControl}));
+    EXPECT_EQ(std::ranges::count(special.end, kAb), 1);
+  }
+  EXPECT_EQ(FromJson()->special().single.size(), 0U);
+  const auto by_config = FromJson("{}", "{}", R"({"bos_token": "ab", "eos_token": "<>>", "add_bos_token": true,
+      "add_eos_token": true})");
+  EXPECT_EQ(by_config->special().single.Apply(Ids{7}).ids, (Ids{kAb, 7, kControl}));
+}
+
 TEST(Tokenizer, RefusesToWriteWhatGgufCannotSay) {
   EXPECT_ERROR(FromJson(R"({"normalizer": {"type": "Lowercase"}})")->ToGgufMetadata(), kUnsupported, "has no name");
-  EXPECT_ERROR(FromJson("{}", R"({"ignore_merges": true})")->ToGgufMetadata(), kUnsupported, "ignore_merges");
-  EXPECT_ERROR(FromJson(R"({"added_tokens": [{"id": 256, "content": "ab", "rstrip": true}]})")->ToGgufMetadata(),
-               kUnsupported, "rstrip");
   EXPECT_ERROR(SentencePiece(R"(["▁ a"])")->ToGgufMetadata(), kUnsupported, "the token \"ab\"");
   EXPECT_ERROR(SentencePiece(kSentencePieceMerges, R"({"normalizer": null, "pre_tokenizer": {"type": "Metaspace",
       "replacement": "▁", "prepend_scheme": "first", "split": true}})")

@@ -1,4 +1,4 @@
-#include "text/tokenizer/bpe_tokenizer.h"
+#include "text/tokenizer/pipeline_tokenizer.h"
 
 #include <algorithm>
 
@@ -37,6 +37,15 @@ char* WriteWithSpaces(std::string_view spelling, std::string_view space_mark, ch
   return out;
 }
 
+// This one may write one byte more.
+char* WriteWordPiece(std::string_view spelling, std::string_view prefix, bool joins_punctuation, char* out) {
+  constexpr std::string_view kJoined[] = {".", "?", "!", ",", "n't", "'m", "'s", "'ve", "'re"};
+  if (spelling.starts_with(prefix)) return WriteSpelling(spelling.substr(prefix.size()), out);
+  const auto begins = [&](std::string_view start) { return spelling.starts_with(start); };
+  if (!joins_punctuation || std::ranges::none_of(kJoined, begins)) *out++ = ' ';
+  return WriteSpelling(spelling, out);
+}
+
 // Appends the ids of the added tokens in `text`, and calls `between` with each stretch that they leave.
 template <class Between>
 void AroundAddedTokens(const AddedTokenFinder& finder, std::string_view text, std::string_view trust,
@@ -57,8 +66,9 @@ bool Pipeline::spells_bytes() const {
                      [](const PreTokenizer& step) { return step.kind == PreTokenizer::Kind::kSpellBytes; });
 }
 
-BpeTokenizer::BpeTokenizer(Pipeline pipeline, std::vector<AddedToken> added, Bpe bpe, SpecialTokens special)
-    : pipeline_(std::move(pipeline)), added_(std::move(added)), bpe_(std::move(bpe)), special_(std::move(special)) {
+PipelineTokenizer::PipelineTokenizer(Pipeline pipeline, std::vector<AddedToken> added, Model model,
+                                     SpecialTokens special)
+    : pipeline_(std::move(pipeline)), added_(std::move(added)), model_(std::move(model)), special_(std::move(special)) {
   std::vector<AddedToken> raw;
   std::vector<AddedToken> normalized;
   for (AddedToken token : added_) {
@@ -79,10 +89,10 @@ BpeTokenizer::BpeTokenizer(Pipeline pipeline, std::vector<AddedToken> added, Bpe
 }
 
 // `normalized` is in the order of the ids.
-void BpeTokenizer::DecodePieces(std::span<const AddedToken> normalized) {
-  const Vocabulary& vocabulary = bpe_.vocabulary();
+void PipelineTokenizer::DecodePieces(std::span<const AddedToken> normalized) {
+  const Vocabulary& vocabulary = this->vocabulary();
   const Decoding& decoding = pipeline_.decoding;
-  size_t room = vocabulary.bytes();
+  size_t room = vocabulary.bytes() + (decoding.word_prefix ? vocabulary.size() : 0);
   for (const AddedToken& token : normalized) room += token.content.size();
   if (room > Vocabulary::kMaxBytes) Fail(ErrorCode::kLimit, "The normalised vocabulary is too large.");
   pieces_.resize(room);
@@ -95,7 +105,9 @@ void BpeTokenizer::DecodePieces(std::span<const AddedToken> normalized) {
       if (kind == TokenKind::kAdded) spelling = normalized.front().content;
       normalized = normalized.subspan(1);
     }
-    if (vocabulary.is_control(id)) {
+    if (decoding.word_prefix && kind != TokenKind::kUnused) {
+      out = WriteWordPiece(spelling, *decoding.word_prefix, decoding.joins_punctuation, out);
+    } else if (vocabulary.is_control(id)) {
       out = WriteSpelling(spelling, out);
     } else if (decoding.byte_tokens && ByteOfSpelling(spelling) >= 0) {
       *out++ = static_cast<char>(ByteOfSpelling(spelling));
@@ -108,18 +120,20 @@ void BpeTokenizer::DecodePieces(std::span<const AddedToken> normalized) {
   }
 }
 
-std::string_view BpeTokenizer::Piece(int32_t id) const {
+std::string_view PipelineTokenizer::Piece(int32_t id) const {
   if (!Holds(id)) return {};
   return {pieces_.data() + piece_starts_[id], piece_starts_[id + 1] - piece_starts_[id]};
 }
 
-void BpeTokenizer::CheckBrokenBytes(std::string_view text) const {
+void PipelineTokenizer::CheckBrokenBytes(std::string_view text) const {
   const bool spells_bytes = pipeline_.spells_bytes();
+  const Bpe* bpe = std::get_if<Bpe>(&model_);
   const auto has_token = [&](uint8_t byte) {
-    if (!spells_bytes) return bpe_.byte_token(byte) != kNoToken;
+    if (bpe == nullptr) return false;
+    if (!spells_bytes) return bpe->byte_token(byte) != kNoToken;
     std::string letter;
     AppendUtf8(letter, kLetterOfByte[byte]);
-    return bpe_.CharacterToken(letter) != kNoToken;
+    return bpe->CharacterToken(letter) != kNoToken;
   };
   for (size_t at = FindBrokenUtf8(text); at < text.size();) {
     const Utf8Char character = DecodeUtf8(text, at);
@@ -132,7 +146,8 @@ void BpeTokenizer::CheckBrokenBytes(std::string_view text) const {
   }
 }
 
-void BpeTokenizer::EncodePassage(Passage passage, Bpe::Encoder& encoder, std::vector<int32_t>& ids) const {
+template <class Encoder>
+void PipelineTokenizer::EncodePassage(Passage passage, Encoder& encoder, std::vector<int32_t>& ids) const {
   Normalize(pipeline_.normalizers, passage);
   const std::string_view text = passage.text;
   AroundAddedTokens(normalized_finder_, text, passage.trust, ids, [&](size_t at, size_t size) {
@@ -143,7 +158,7 @@ void BpeTokenizer::EncodePassage(Passage passage, Bpe::Encoder& encoder, std::ve
   });
 }
 
-std::vector<int32_t> BpeTokenizer::Encode(std::string_view text, std::span<const ByteRange> trusted) const {
+std::vector<int32_t> PipelineTokenizer::Encode(std::string_view text, std::span<const ByteRange> trusted) const {
   CheckTextSize(text.size());
   CheckBrokenBytes(text);
   std::string trust(text.size(), kUntrusted);
@@ -154,10 +169,13 @@ std::vector<int32_t> BpeTokenizer::Encode(std::string_view text, std::span<const
     std::fill_n(trust.data() + range.begin, range.end - range.begin, kTrusted);
   }
   std::vector<int32_t> ids;
-  Bpe::Encoder encoder(bpe_);
-  AroundAddedTokens(raw_finder_, text, trust, ids, [&](size_t at, size_t size) {
-    EncodePassage({std::string(text.substr(at, size)), trust.substr(at, size), at == 0}, encoder, ids);
-  });
+  const auto encode = [&]<class Kind>(const Kind& model) {
+    typename Kind::Encoder encoder(model);
+    AroundAddedTokens(raw_finder_, text, trust, ids, [&](size_t at, size_t size) {
+      EncodePassage({std::string(text.substr(at, size)), trust.substr(at, size), at == 0}, encoder, ids);
+    });
+  };
+  std::visit(encode, model_);
   return ids;
 }
 

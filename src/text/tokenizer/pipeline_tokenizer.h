@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "text/tokenizer/added_tokens.h"
@@ -12,6 +14,7 @@
 #include "text/tokenizer/normalizer.h"
 #include "text/tokenizer/pre_tokenizer.h"
 #include "text/tokenizer/tokenizer.h"
+#include "text/tokenizer/word_piece.h"
 
 namespace lodger::tokenizer {
 
@@ -21,9 +24,11 @@ struct Decoding {
   bool byte_tokens = false;  // <0x0A> is a line feed
   std::string space_mark;    // stands for a space, unless empty
   bool strips_leading_space = false;
+  std::optional<std::string> word_prefix;  // if set, a space goes before each token that does not start with it
+  bool joins_punctuation = false;          // but not before a full stop, a comma and the like
 };
 
-// Everything around the merges.
+// Everything around the model, which turns a word into tokens.
 struct Pipeline {
   std::vector<Normalizer> normalizers;
   std::vector<PreTokenizer> pre_tokenizers;
@@ -32,29 +37,36 @@ struct Pipeline {
   bool spells_bytes() const;
 };
 
-class BpeTokenizer final : public Tokenizer {
+class PipelineTokenizer final : public Tokenizer {
  public:
-  // `added` is in the order of the ids.
-  BpeTokenizer(Pipeline pipeline, std::vector<AddedToken> added, Bpe bpe, SpecialTokens special);
+  using Model = std::variant<Bpe, WordPiece>;
 
-  int32_t size() const override { return bpe_.vocabulary().size(); }
+  // `added` is in the order of the ids.
+  PipelineTokenizer(Pipeline pipeline, std::vector<AddedToken> added, Model model, SpecialTokens special);
+
+  int32_t size() const override { return vocabulary().size(); }
   const SpecialTokens& special() const override { return special_; }
-  bool IsControl(int32_t id) const override { return Holds(id) && bpe_.vocabulary().is_control(id); }
-  std::string_view Spelling(int32_t id) const override { return Holds(id) ? bpe_.vocabulary().spelling(id) : ""; }
+  bool IsControl(int32_t id) const override { return Holds(id) && vocabulary().is_control(id); }
+  std::string_view Spelling(int32_t id) const override { return Holds(id) ? vocabulary().spelling(id) : ""; }
   std::vector<int32_t> Encode(std::string_view text, std::span<const ByteRange> trusted) const override;
   std::string_view Piece(int32_t id) const override;
   bool strips_leading_space() const override { return pipeline_.decoding.strips_leading_space; }
   Json ToGgufMetadata() const override;
 
  private:
+  const Vocabulary& vocabulary() const {
+    const Bpe* bpe = std::get_if<Bpe>(&model_);
+    return bpe != nullptr ? bpe->vocabulary() : std::get<WordPiece>(model_).vocabulary();
+  }
   bool Holds(int32_t id) const { return id >= 0 && id < size(); }
   void DecodePieces(std::span<const AddedToken> normalized);
   void CheckBrokenBytes(std::string_view text) const;
-  void EncodePassage(Passage passage, Bpe::Encoder& encoder, std::vector<int32_t>& ids) const;
+  template <class Encoder>
+  void EncodePassage(Passage passage, Encoder& encoder, std::vector<int32_t>& ids) const;
 
   Pipeline pipeline_;
   std::vector<AddedToken> added_;
-  Bpe bpe_;
+  Model model_;
   SpecialTokens special_;
   AddedTokenFinder raw_finder_;
   AddedTokenFinder normalized_finder_;
