@@ -32,8 +32,8 @@ class Workload {
     for (size_t at = 0; at + matrix_bytes_ <= kStreamedBytes; at += matrix_bytes_) {
       std::memcpy(memory_.data() + at, packed[&tensor].panels.data, matrix_bytes_);
       copy.panels.data = memory_.data() + at;
-      ops_.push_back({inputs_.data(), kColumns, kColumns});
-      ops_.back().targets.push_back({.first = {copy}, .output = outputs_.data(), .stride = kRows});
+      ops_.push_back({{inputs_.data(), kColumns, kColumns}});
+      ops_.back().targets.push_back({.first = {copy}, .output = {outputs_.data(), kRows, kRows}});
     }
   }
 

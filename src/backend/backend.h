@@ -14,12 +14,24 @@
 
 namespace lodger {
 
-// Consecutive tokens of one sequence. A batch has at most one run of each sequence.
+inline constexpr int32_t kNoBlock = -1;
+
+// Consecutive tokens of one sequence. A batch has at most one run of each sequence. Blocks of a kind that the plan does
+// not keep are not looked at.
 struct Run {
   std::span<const int32_t> tokens;  // each below the plan's vocabulary
-  int32_t position = 0;             // of the first token; all earlier positions are already in the pages
+  int32_t position = 0;             // of the first token; the state of all earlier positions is in the blocks below
   std::span<const int32_t> pages;   // page i holds positions from i * kPageTokens; they cover the run's last token
-  int32_t outputs = 0;              // how many of the run's last tokens want logits
+  int32_t outputs = 0;              // how many of the run's last tokens want an output
+  // Numbered like `pages`. Those that end before the first token's window begins may be kNoBlock.
+  std::span<const int32_t> window_pages;
+  // The recurrent state before the run, which is kNoBlock at position 0, and where to leave the state after it. If the
+  // two differ, the first stays as it is.
+  int32_t recurrent_from = kNoBlock;
+  int32_t recurrent_to = kNoBlock;
+  bool is_long = false;                // see RopeSpec; the same for all runs of a sequence
+  bool outputs_first = false;          // it is the run's first tokens that want an output
+  int32_t second_segment = INT32_MAX;  // the position from which tokens are in segment 1, not 0
 };
 
 struct ExecuteOptions {
@@ -32,20 +44,21 @@ class Executable {
  public:
   virtual ~Executable() = default;
 
-  // A page holds kPageTokens positions of every state that the plan declares. The runtime numbers pages, densely from
-  // 0; the back end owns their memory. Allocating may throw kOutOfMemory.
-  virtual void AllocatePage(int32_t page) = 0;
-  virtual void FreePage(int32_t page) noexcept = 0;
-  virtual void CopyPage(int32_t from, int32_t to) = 0;
+  // The runtime numbers the blocks of each kind, densely from 0; the back end owns their memory. Allocating may throw
+  // kOutOfMemory. A block may be used again for other positions without being cleared.
+  virtual void AllocateBlock(StateKind kind, int32_t block) = 0;
+  virtual void FreeBlock(StateKind kind, int32_t block) noexcept = 0;
+  virtual void CopyBlock(StateKind kind, int32_t from, int32_t to) = 0;
 
-  // Runs one batch, within the plan's max_tokens, max_outputs and context. Runs may share pages that none of them
-  // writes. False if it was stopped, which leaves the runs' own positions undefined and all others intact.
+  // Runs one batch, within the plan's max_tokens, max_outputs and context. Runs may share blocks that none of them
+  // writes. False if it was stopped, which leaves the runs' own positions and their `recurrent_to` undefined, and all
+  // else intact.
   virtual bool Execute(std::span<const Run> runs, const ExecuteOptions& options) = 0;
 
   // Outputs are numbered through the runs in order. Valid until the next Execute.
-  virtual std::span<const float> Logits(int32_t output) const = 0;
+  virtual std::span<const float> Output(int32_t index) const = 0;
 
-  // Gives back memory that the next Execute can take again. Pages stay, and logits do not.
+  // Gives back memory that the next Execute can take again. Blocks stay, and outputs do not.
   virtual void Trim() noexcept {}
 
   // Facts about this load, as an object; for the CPU, what became of the cache of packed weights.

@@ -1,8 +1,9 @@
-// What the back ends that compute in the process's own memory share: the arena, the pages and the walk over the steps.
+// What the back ends that compute in the process's own memory share: the arena, the state and the walk over the steps.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <chrono>
-#include <cstring>
 #include <vector>
 
 #include "backend/backend.h"
@@ -11,34 +12,81 @@
 
 namespace lodger {
 
+class HostBlocks {
+ public:
+  using Sizes = std::array<size_t, kStateKinds>;
+
+  explicit HostBlocks(const Sizes& bytes) : bytes_(bytes) {}
+
+  void Allocate(StateKind kind, int32_t block) {
+    std::vector<SystemMemory>& blocks = blocks_[static_cast<size_t>(kind)];
+    if (static_cast<size_t>(block) >= blocks.size()) blocks.resize(block + 1);
+    blocks[block] = SystemMemory(BytesOf(kind));
+    PreferLargePages(blocks[block].bytes());
+  }
+  void Free(StateKind kind, int32_t block) noexcept { blocks_[static_cast<size_t>(kind)][block] = {}; }
+
+  size_t BytesOf(StateKind kind) const { return bytes_[static_cast<size_t>(kind)]; }
+  std::byte* At(StateKind kind, int32_t block) const { return blocks_[static_cast<size_t>(kind)][block].data(); }
+  float* RecurrentOf(const Run& run) const {
+    return reinterpret_cast<float*>(At(StateKind::kRecurrent, run.recurrent_to));
+  }
+
+ private:
+  Sizes bytes_;
+  std::array<std::vector<SystemMemory>, kStateKinds> blocks_;
+};
+
 class HostExecutable : public Executable {
  public:
-  void AllocatePage(int32_t page) override {
-    if (static_cast<size_t>(page) >= pages_.size()) pages_.resize(page + 1);
-    pages_[page] = SystemMemory(page_bytes_);
-    PreferLargePages(pages_[page].bytes());
+  void AllocateBlock(StateKind kind, int32_t block) override { blocks_.Allocate(kind, block); }
+  void FreeBlock(StateKind kind, int32_t block) noexcept override { blocks_.Free(kind, block); }
+  void CopyBlock(StateKind kind, int32_t from, int32_t to) final {
+    std::copy_n(blocks_.At(kind, from), blocks_.BytesOf(kind), blocks_.At(kind, to));
   }
-  void FreePage(int32_t page) noexcept override { pages_[page] = {}; }
-  void CopyPage(int32_t from, int32_t to) override { std::memcpy(pages_[to].data(), pages_[from].data(), page_bytes_); }
 
-  std::span<const float> Logits(int32_t output) const override {
-    return {RowOf(plan_.logits, output), static_cast<size_t>(plan_.vocabulary())};
+  std::span<const float> Output(int32_t index) const override {
+    return {RowOf(plan_.output, index), static_cast<size_t>(plan_.output_size())};
   }
 
   void Trim() noexcept override { arena_.Discard(); }
 
  protected:
-  HostExecutable(const Plan& plan, size_t page_bytes)
-      : plan_(plan), page_bytes_(page_bytes), arena_(plan.arena_floats * sizeof(float)), batch_(plan.options) {}
+  HostExecutable(const Plan& plan, size_t full_page_bytes, size_t window_page_bytes)
+      : plan_(plan),
+        arena_(plan.arena_floats * sizeof(float)),
+        blocks_({full_page_bytes, window_page_bytes, plan.recurrent_floats * sizeof(float)}),
+        batch_(plan.options) {}
 
   const Plan& plan() const { return plan_; }
-  Batch& batch() { return batch_; }
-  const std::vector<SystemMemory>& pages() const { return pages_; }
+  const Batch& batch() const { return batch_; }
+  const HostBlocks& blocks() const { return blocks_; }
   float* RowOf(BufferId id, size_t row) const {
     return arena_.data<float>() + plan_.buffers[id].offset + row * plan_.buffers[id].stride;
   }
 
-  // Calls run(index, work, rows) for each step that has rows in batch(), with `work` as its own type.
+  // Lays out the batch, and fills each run's `recurrent_to`, which the steps then update in place.
+  void Begin(std::span<const Run> runs) {
+    batch_.Assign(runs);
+    if (plan_.recurrent_floats == 0) return;
+    for (const Run& run : runs) {
+      if (run.recurrent_from == kNoBlock) {
+        std::fill_n(blocks_.RecurrentOf(run), plan_.recurrent_floats, 0.0F);
+      } else if (run.recurrent_from != run.recurrent_to) {
+        CopyBlock(StateKind::kRecurrent, run.recurrent_from, run.recurrent_to);
+      }
+    }
+  }
+
+  // The planner has checked the positions, and the runtime the tokens.
+  static void RequireSegments(const EmbedStep& step, std::span<const BatchRow> rows) {
+    for (const BatchRow& row : rows) {
+      if (row.TableRow(step.spec.index) < step.table->rows) continue;
+      Fail(ErrorCode::kBadModel, "The tokenizer marks a second text, but ", step.table->name, " has no row for one.");
+    }
+  }
+
+  // Calls run(index, rows) for each step that has rows in batch().
   template <class RunStep>
   bool WalkSteps(const ExecuteOptions& options, RunStep run) {
     using Clock = std::chrono::steady_clock;
@@ -48,7 +96,7 @@ class HostExecutable : public Executable {
       const std::span<const BatchRow> rows = batch_.RowsFor(plan_.steps[i]);
       if (rows.empty()) continue;
       const Clock::time_point start = timed ? Clock::now() : Clock::time_point();
-      std::visit([&](const auto& work) { run(i, work, rows); }, plan_.steps[i].work);
+      run(i, rows);
       if (timed) options.step_seconds[i] += std::chrono::duration<double>(Clock::now() - start).count();
     }
     return true;
@@ -56,9 +104,8 @@ class HostExecutable : public Executable {
 
  private:
   const Plan& plan_;
-  size_t page_bytes_;
   SystemMemory arena_;
-  std::vector<SystemMemory> pages_;
+  HostBlocks blocks_;
   Batch batch_;
 };
 

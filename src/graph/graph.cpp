@@ -11,19 +11,21 @@ size_t InputCountOf(Operation operation) {
     case Operation::kEmbed:
       return 0;
     case Operation::kStateWrite:
+    case Operation::kAttention:
+    case Operation::kExperts:
     case Operation::kMultiply:
     case Operation::kAdd:
       return 2;
+    case Operation::kDeltaScan:
+      return 3;
     default:
       return 1;
   }
 }
 
-void RequireShape(const Tensor& tensor, int64_t rows, int64_t columns) {
-  if (tensor.rows != rows || tensor.columns != columns) {
-    Fail(ErrorCode::kBadModel, "Tensor ", tensor.name, " is ", tensor.rows, " x ", tensor.columns,
-         ", but the model's configuration needs ", rows, " x ", columns, ".");
-  }
+// Takes null, and a column, which is what a part of a bias is.
+void RequireVector(const Tensor* tensor, int64_t size) {
+  if (tensor != nullptr && (tensor->rows != size || tensor->columns != 1)) RequireShape(*tensor, 1, size);
 }
 
 void RequireWidth(std::string_view what, int64_t features, int64_t expected) {
@@ -39,32 +41,84 @@ void VerifyAttention(const AttentionSpec& spec, const StateSpec& state, int32_t 
 }
 
 void VerifyRope(const RopeSpec& rope, int32_t features) {
-  if (features % rope.head_size != 0 || 2 * rope.frequencies.size() > static_cast<size_t>(rope.head_size)) {
-    Fail(ErrorCode::kBadModel, "RoPE cannot turn ", rope.frequencies.size(), " pairs in heads of ", rope.head_size,
-         " out of ", features, " features.");
+  const size_t pairs = rope.frequencies.size();
+  if (features % rope.head_size != 0 || 2 * pairs > static_cast<size_t>(rope.head_size) ||
+      (!rope.long_frequencies.empty() && rope.long_frequencies.size() != pairs)) {
+    Fail(ErrorCode::kBadModel, "RoPE cannot turn ", pairs, " pairs in heads of ", rope.head_size, " out of ", features,
+         " features.");
+  }
+}
+
+void VerifyNorm(const Norm& norm, int32_t features) {
+  if (norm.size < 1 || features % norm.size != 0) {
+    Fail(ErrorCode::kBadModel, "A norm cannot divide ", features, " features into groups of ", norm.size, ".");
+  }
+  RequireVector(norm.weight, norm.size);
+  RequireVector(norm.bias, norm.size);
+}
+
+void VerifyScan(const Node& node, int32_t mixed, int32_t decays, int32_t strengths) {
+  const ScanSpec& spec = node.scan;
+  if (spec.value_heads % spec.key_heads != 0) {
+    Fail(ErrorCode::kBadModel, "Linear attention has ", spec.value_heads, " value heads, which its ", spec.key_heads,
+         " key heads do not divide.");
+  }
+  RequireWidth("Linear attention's input", mixed, int64_t{2} * spec.key_heads * spec.key_size + node.features);
+  RequireWidth("Linear attention's decay", decays, spec.value_heads);
+  RequireWidth("Linear attention's strength", strengths, spec.value_heads);
+  RequireVector(node.weight, spec.value_heads);
+  RequireVector(node.bias, spec.value_heads);
+}
+
+void VerifyExperts(const ExpertsSpec& spec, const ExpertWeights& weights, int32_t count) {
+  if (spec.used < 1 || spec.used > count) {
+    Fail(ErrorCode::kBadModel, "A token cannot use ", spec.used, " experts out of ", count, ".");
+  }
+  RequireVector(weights.scales, count);
+  for (const auto* matrices : {&weights.gate, &weights.up, &weights.down}) {
+    for (const Tensor* matrix : *matrices) {
+      if (matrix->type == matrices->front()->type) continue;
+      Fail(ErrorCode::kUnsupported, "Tensor ", matrix->name, " is ", FormatOf(matrix->type).name, " and ",
+           matrices->front()->name, " is not. Lodger needs a layer's experts in one type.");
+    }
   }
 }
 
 void VerifyNode(const Graph& graph, const Node& node) {
   const auto width = [&](size_t input) { return graph.nodes[node.inputs[input]].features; };
   switch (node.operation) {
-    case Operation::kEmbed:
-      return RequireShape(*node.weight, graph.vocabulary(), node.features);
-    case Operation::kRmsNorm:
-      return RequireShape(*node.weight, 1, width(0));
+    case Operation::kNorm:
+      return VerifyNorm(node.norm, width(0));
     case Operation::kLinear:
-      if (node.bias != nullptr) RequireShape(*node.bias, 1, node.features);
+      RequireVector(node.bias, node.features);
       return RequireShape(*node.weight, node.features, width(0));
     case Operation::kRope:
       return VerifyRope(graph.ropes.at(node.rope), width(0));
     case Operation::kStateWrite: {
       const StateSpec& state = graph.states.at(node.state);
+      if (!state.causal && state.window > 0) Fail(ErrorCode::kUnsupported, "An encoder cannot have a sliding window.");
       RequireWidth("A stored key", width(0), int64_t{state.heads} * state.head_size);
       return RequireWidth("A stored value", width(1), width(0));
     }
     case Operation::kAttention:
       return VerifyAttention(node.attention, graph.states.at(node.state), width(0));
-    case Operation::kSilu:
+    case Operation::kConvolve:
+      if (node.weight->columns > kMaxTaps) {
+        Fail(ErrorCode::kUnsupported, "The convolution ", node.weight->name, " is ", node.weight->columns,
+             " tokens long. Lodger runs up to ", kMaxTaps, ".");
+      }
+      return RequireVector(node.bias, node.features);
+    case Operation::kDeltaScan:
+      return VerifyScan(node, width(0), width(1), width(2));
+    case Operation::kExperts:
+      return VerifyExperts(node.experts, node.expert_weights, width(1));
+    case Operation::kSlice:
+      if (node.first >= 0 && int64_t{node.first} + node.features <= width(0)) return;
+      Fail(ErrorCode::kBadModel, "There are no ", node.features, " features from ", node.first, " on, out of ",
+           width(0), ".");
+    case Operation::kEmbed:
+    case Operation::kActivate:
+    case Operation::kScale:
       return;
     case Operation::kMultiply:
     case Operation::kAdd:
@@ -74,18 +128,26 @@ void VerifyNode(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-void RopeSpec::Turns(int32_t position, float* turns) const {
-  for (size_t i = 0; i < frequencies.size(); ++i) {
+void RopeSpec::Turns(int32_t position, bool is_long, float* turns) const {
+  const std::vector<float>& speeds = is_long && !long_frequencies.empty() ? long_frequencies : frequencies;
+  for (size_t i = 0; i < speeds.size(); ++i) {
     // The angle is rounded to a float first, as it was in training.
-    const exact::SineCosine turn = exact::SinCos(static_cast<float>(position) * frequencies[i]);
+    const exact::SineCosine turn = exact::SinCos(static_cast<float>(position) * speeds[i]);
     turns[i] = static_cast<float>(turn.cosine) * magnitude;
-    turns[frequencies.size() + i] = static_cast<float>(turn.sine) * magnitude;
+    turns[speeds.size() + i] = static_cast<float>(turn.sine) * magnitude;
+  }
+}
+
+void RequireShape(const Tensor& tensor, int64_t rows, int64_t columns) {
+  if (tensor.rows != rows || tensor.columns != columns) {
+    Fail(ErrorCode::kBadModel, "Tensor ", tensor.name, " is ", tensor.rows, " x ", tensor.columns,
+         ", but the model's configuration needs ", rows, " x ", columns, ".");
   }
 }
 
 void Verify(const Graph& graph) {
   const auto count = static_cast<ValueId>(graph.nodes.size());
-  if (graph.logits < 0 || graph.logits >= count) Fail(ErrorCode::kInternal, "The graph has no logits.");
+  if (graph.output < 0 || graph.output >= count) Fail(ErrorCode::kInternal, "The graph has no output.");
   for (ValueId id = 0; id < count; ++id) {
     const Node& node = graph.nodes[id];
     bool wired = node.inputs.size() == InputCountOf(node.operation);

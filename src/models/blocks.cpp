@@ -39,15 +39,15 @@ Value Attention(const Scope& layer, Value x, const AttentionShape& shape) {
   const Value turned_queries = queries.Rope(shape.rope);
   const Value turned_keys = keys.Rope(shape.rope);
   const float scale = 1 / std::sqrt(static_cast<float>(shape.head_size));
-  const Value mixed = layer.Attend(turned_queries, turned_keys, values, {shape.kv_heads, shape.head_size},
-                                   {shape.heads, shape.window, scale});
+  const Value mixed = turned_queries.Attend(
+      turned_keys.Remember(values, {shape.kv_heads, shape.head_size, shape.window}), {shape.heads, scale});
   return layer.Linear(mixed, "attn_output", x.features());
 }
 
 Value GatedMlp(const Scope& layer, Value x, int32_t intermediate) {
   const Value gate = layer.Linear(x, "ffn_gate", intermediate);
   const Value up = layer.Linear(x, "ffn_up", intermediate);
-  return layer.Linear(gate.Silu() * up, "ffn_down", x.features());
+  return layer.Linear(gate.Activate({Activation::kSilu}) * up, "ffn_down", x.features());
 }
 
 Value Logits(const Scope& top, Value x, int32_t vocabulary) {

@@ -11,7 +11,7 @@ Value Llama(Builder& builder, const Config& config) {
   const DecoderShape shape(config);
   const Scope top = builder.Top();
 
-  Value x = top.Embed("token_embd", shape.hidden);
+  Value x = top.Embed("token_embd", shape.vocabulary, shape.hidden);
   for (int32_t i = 0; i < shape.layers; ++i) {
     const Scope layer = builder.Layer(i);
     x += Attention(layer, layer.RmsNorm(x, "attn_norm", shape.epsilon), shape.attention);

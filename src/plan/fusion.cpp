@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "base/error.h"
 
@@ -18,52 +19,61 @@ Step BaseStep(const Node& node, ValueId id) {
   const std::vector<ValueId>& in = node.inputs;
   switch (node.operation) {
     case Operation::kEmbed:
-      return {EmbedStep{node.weight, id}};
-    case Operation::kRmsNorm:
-      return {NormStep{in[0], {node.weight, node.epsilon}, id}};
+      return {EmbedStep{node.weight, node.embed, id}};
+    case Operation::kNorm:
+      return {NormStep{.input = in[0], .norm = node.norm, .output = id}};
     case Operation::kLinear:
-      return {LinearStep{.input = in[0], .projections = {{node.weight, node.bias, kNoBuffer, id}}}};
+      return {LinearStep{.input = in[0], .projections = {{node.weight, node.bias, {}, kNoBuffer, id}}}};
     case Operation::kRope:
       return {RopeStoreStep{.rope = node.rope, .queries = in[0], .rotated_queries = id}};
     case Operation::kStateWrite:
       return {RopeStoreStep{.keys = in[0], .values = in[1], .state = node.state}};
     case Operation::kAttention:
       return {AttentionStep{in[0], node.state, node.attention, id}};
+    case Operation::kConvolve:
+      return {ConvolveStep{in[0], node.weight, node.bias, {}, id}};
+    case Operation::kDeltaScan:
+      return {ScanStep{in[0], in[1], in[2], node.weight, node.bias, node.scan, id}};
+    case Operation::kExperts:
+      return {ExpertsStep{in[0], in[1], node.experts, node.expert_weights, kNoBuffer, id}};
     default:
-      return {ElementwiseStep{node.operation, in[0], in.size() > 1 ? in[1] : kNoBuffer, id}};
+      return {ElementwiseStep{node.operation, in[0], in.size() > 1 ? in[1] : kNoBuffer, id, node.activation,
+                              node.factor, node.first}};
   }
 }
 
 class Fuser {
  public:
   Fuser(const Graph& graph, const StepFilter& accepts)
-      : nodes_(graph.nodes),
+      : graph_(graph),
+        nodes_(graph.nodes),
         accepts_(accepts),
         readers_(nodes_.size()),
-        attention_of_(graph.states.size(), kNoValue),
         settled_(nodes_.size()),
         placed_(nodes_.size()) {
-    // The caller reads the logits, after every node.
-    readers_[graph.logits].push_back(count());
+    // The caller reads the output, after every node.
+    readers_[graph.output].push_back(count());
     for (ValueId id = count() - 1; id >= 0; --id) {
-      const Node& node = nodes_[id];
-      const bool attended = node.operation == Operation::kStateWrite && attention_of_[node.state] != kNoValue;
-      settled_[id] = readers_[id].empty() && !attended;  // dead work gets no step
+      settled_[id] = readers_[id].empty();  // dead work gets no step
       if (settled_[id]) continue;
-      if (node.operation == Operation::kAttention) attention_of_[node.state] = id;
-      for (const ValueId input : node.inputs) readers_[input].insert(readers_[input].begin(), id);
+      for (const ValueId input : nodes_[id].inputs) readers_[input].insert(readers_[input].begin(), id);
     }
   }
 
   std::vector<Step> Run() {
+    // The groups that reach back for their inputs go first, or those inputs would have been placed already.
     for (ValueId id = 0; id < count(); ++id) {
-      if (!settled_[id] && Is(id, Operation::kLinear)) Place(LinearGroup(nodes_[id].inputs[0]));
-      if (!settled_[id] && Is(id, Operation::kStateWrite)) Place(StoreGroup(id));
+      if (IsFree(id, Operation::kLinear)) Place(LinearGroup(nodes_[id].inputs[0]));
+      if (IsFree(id, Operation::kStateWrite)) Place(StoreGroup(id));
+    }
+    for (ValueId id = 0; id < count(); ++id) {
+      if (IsFree(id, Operation::kRope)) Place(QueryGroup(id));
     }
     std::vector<Step> steps;
     for (ValueId id = 0; id < count(); ++id) {
-      if (!settled_[id] && !Place(BaseGroup(id))) {
-        Fail(ErrorCode::kUnsupported, "This device cannot run the step ", Describe(BaseStep(nodes_[id], id)), ".");
+      if (!settled_[id] && !Place(WithOutputSlot(id)) && !Place(BaseGroup(id))) {
+        Fail(ErrorCode::kUnsupported, "This device cannot run the step ",
+             Describe(BaseStep(nodes_[id], id), graph_.states), ".");
       }
       if (std::optional<Step>& step = placed_[id]) steps.push_back(std::move(*step));
     }
@@ -71,14 +81,17 @@ class Fuser {
   }
 
  private:
+  using Members = std::vector<ValueId>;
+
   ValueId count() const { return static_cast<ValueId>(nodes_.size()); }
   bool Is(ValueId id, Operation operation) const { return id < count() && nodes_[id].operation == operation; }
+  bool IsFree(ValueId id, Operation operation) const { return Is(id, operation) && !settled_[id]; }
 
   // The node that alone reads `id`, if it is of this kind and still free.
   ValueId SoleReader(ValueId id, Operation operation) const {
     if (id == kNoValue || readers_[id].size() != 1) return kNoValue;
     const ValueId reader = readers_[id][0];
-    return Is(reader, operation) && !settled_[reader] ? reader : kNoValue;
+    return IsFree(reader, operation) ? reader : kNoValue;
   }
 
   // A step runs where its last node stood, so nothing else may need its results before that.
@@ -99,75 +112,120 @@ class Fuser {
 
   Group BaseGroup(ValueId id) const { return {BaseStep(nodes_[id], id), {id}}; }
 
-  // Every linear node that reads `input`, with the norm before them and the gate or the residuals after.
+  // These two move `output` on to its sole reader, if that is of the right kind, and give what fills the slot.
+  Activation TakeActivation(ValueId& output, Members& members) const {
+    const ValueId reader = SoleReader(output, Operation::kActivate);
+    if (reader == kNoValue) return {};
+    members.push_back(output = reader);
+    return nodes_[reader].activation;
+  }
+
+  // The other operand has to be made before the node `before`.
+  ValueId TakeOperand(Operation operation, ValueId& output, Members& members, ValueId before) const {
+    const ValueId reader = SoleReader(output, operation);
+    if (reader == kNoValue) return kNoValue;
+    const std::vector<ValueId>& operands = nodes_[reader].inputs;
+    const ValueId other = operands[0] == output ? operands[1] : operands[0];
+    if (other >= before) return kNoValue;
+    members.push_back(output = reader);
+    return other;
+  }
+
+  // Moves `input` back past a norm of each head that nothing else reads.
+  Norm TakeHeadNorm(ValueId& input, int32_t rope, Members& members) const {
+    const Node& node = nodes_[input];
+    if (!IsFree(input, Operation::kNorm) || readers_[input].size() != 1 ||
+        node.norm.size != graph_.ropes[rope].head_size)
+      return {};
+    members.push_back(std::exchange(input, node.inputs[0]));
+    return node.norm;
+  }
+
+  Group WithOutputSlot(ValueId id) const {
+    Group group = BaseGroup(id);
+    if (auto* norm = std::get_if<NormStep>(&group.step.work)) {
+      norm->gate = TakeOperand(Operation::kMultiply, norm->output, group.members, count());
+      norm->residual = TakeOperand(Operation::kAdd, norm->output, group.members, count());
+    } else if (auto* convolve = std::get_if<ConvolveStep>(&group.step.work)) {
+      convolve->activation = TakeActivation(convolve->output, group.members);
+    } else if (auto* experts = std::get_if<ExpertsStep>(&group.step.work)) {
+      experts->residual = TakeOperand(Operation::kAdd, experts->output, group.members, count());
+    }
+    return group;
+  }
+
+  // Every linear node that reads `input`, with the norm before them and their output slots.
   Group LinearGroup(ValueId input) const {
     LinearStep step{.input = input};
-    std::vector<ValueId> members;
+    Members members;
     for (const ValueId id : readers_[input]) {
       if (!Is(id, Operation::kLinear)) continue;
-      step.projections.push_back({nodes_[id].weight, nodes_[id].bias, kNoBuffer, id});
+      step.projections.push_back({nodes_[id].weight, nodes_[id].bias, {}, kNoBuffer, id});
       members.push_back(id);
     }
-    if (Is(input, Operation::kRmsNorm) && members.size() == readers_[input].size()) {
+    if (Is(input, Operation::kNorm) && members.size() == readers_[input].size()) {
       step.input = nodes_[input].inputs[0];
-      step.norm = {nodes_[input].weight, nodes_[input].epsilon};
+      step.norm = nodes_[input].norm;
       members.push_back(input);
     }
-    if (!FillGate(step, members)) FillResiduals(step, members);
+    for (Projection& projection : step.projections) projection.activation = TakeActivation(projection.output, members);
+    if (!FillGate(step, members)) {
+      for (Projection& projection : step.projections) {
+        projection.residual = TakeOperand(Operation::kAdd, projection.output, members, members.front());
+      }
+    }
     return {{std::move(step)}, std::move(members)};
   }
 
-  bool FillGate(LinearStep& step, std::vector<ValueId>& members) const {
+  bool FillGate(LinearStep& step, Members& members) const {
     if (step.projections.size() != 2) return false;
     Projection& gate = step.projections[0];
     Projection& up = step.projections[1];
-    const ValueId activation = SoleReader(gate.output, Operation::kSilu);
-    const ValueId product = SoleReader(activation, Operation::kMultiply);
+    const ValueId product = SoleReader(gate.output, Operation::kMultiply);
     if (product == kNoValue || product != SoleReader(up.output, Operation::kMultiply)) return false;
+    if (up.activation.kind != Activation::kNone) return false;
     step.gated = true;
     gate.output = product;
     up.output = kNoBuffer;
-    members.insert(members.end(), {activation, product});
+    members.push_back(product);
     return true;
   }
 
-  void FillResiduals(LinearStep& step, std::vector<ValueId>& members) const {
-    for (Projection& projection : step.projections) {
-      const ValueId sum = SoleReader(projection.output, Operation::kAdd);
-      if (sum == kNoValue) continue;
-      const std::vector<ValueId>& terms = nodes_[sum].inputs;
-      const ValueId other = terms[0] == projection.output ? terms[1] : terms[0];
-      // What is added has to exist before the step starts.
-      if (other >= members.front()) continue;
-      projection.residual = other;
-      projection.output = sum;
-      members.push_back(sum);
-    }
+  void FillQueries(ValueId rope, RopeStoreStep& step, Members& members) const {
+    members.push_back(rope);
+    step.queries = nodes_[rope].inputs[0];
+    step.query_norm = TakeHeadNorm(step.queries, step.rope, members);
+    step.rotated_queries = rope;
   }
 
-  // A state write, with the RoPE of its keys and of the queries that will attend to them.
+  Group QueryGroup(ValueId rope) const {
+    RopeStoreStep step{.rope = nodes_[rope].rope};
+    Members members;
+    FillQueries(rope, step, members);
+    return {{step}, std::move(members)};
+  }
+
+  // A state write, with the norms and RoPE of its keys and values, and of the first queries that will attend to them.
   Group StoreGroup(ValueId write) const {
     const Node& node = nodes_[write];
     RopeStoreStep step{.keys = node.inputs[0], .values = node.inputs[1], .state = node.state};
-    std::vector<ValueId> members = {write};
+    Members members = {write};
     if (Is(step.keys, Operation::kRope) && readers_[step.keys].size() == 1) {
       members.push_back(step.keys);
       step.rope = nodes_[step.keys].rope;
       step.keys = nodes_[step.keys].inputs[0];
-      const ValueId queries = nodes_[attention_of_[node.state]].inputs[0];
-      if (Is(queries, Operation::kRope) && nodes_[queries].rope == step.rope) {
-        members.push_back(queries);
-        step.queries = nodes_[queries].inputs[0];
-        step.rotated_queries = queries;
-      }
+      step.key_norm = TakeHeadNorm(step.keys, step.rope, members);
+      step.value_norm = TakeHeadNorm(step.values, step.rope, members);
+      const ValueId queries = nodes_[readers_[write].front()].inputs[0];
+      if (Is(queries, Operation::kRope) && nodes_[queries].rope == step.rope) FillQueries(queries, step, members);
     }
     return {{step}, std::move(members)};
   }
 
+  const Graph& graph_;
   const std::vector<Node>& nodes_;
   const StepFilter& accepts_;
   std::vector<std::vector<ValueId>> readers_;  // live ones, in order
-  std::vector<ValueId> attention_of_;          // by state: the first node that attends to it
   std::vector<bool> settled_;
   std::vector<std::optional<Step>> placed_;
 };

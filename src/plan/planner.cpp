@@ -17,7 +17,10 @@ struct Ports {
 };
 
 Ports PortsOf(EmbedStep& step) { return {{}, {&step.output}}; }
-Ports PortsOf(NormStep& step) { return {{&step.input}, {&step.output}}; }
+Ports PortsOf(NormStep& step) { return {{&step.input, &step.gate, &step.residual}, {&step.output}}; }
+Ports PortsOf(ConvolveStep& step) { return {{&step.input}, {&step.output}, true}; }
+Ports PortsOf(ScanStep& step) { return {{&step.mixed, &step.decays, &step.strengths}, {&step.output}, true}; }
+Ports PortsOf(ExpertsStep& step) { return {{&step.input, &step.scores, &step.residual}, {&step.output}}; }
 Ports PortsOf(AttentionStep& step) { return {{&step.queries}, {&step.output}}; }
 Ports PortsOf(ElementwiseStep& step) { return {{&step.first, &step.second}, {&step.output}}; }
 Ports PortsOf(RopeStoreStep& step) {
@@ -54,7 +57,7 @@ void NumberBuffers(const Graph& graph, const std::vector<Ports>& ports, Plan& pl
       plan.buffers.push_back({features, RoundUp(features, kRowAlignment)});
     }
   }
-  plan.logits = buffer_of[graph.logits];
+  plan.output = buffer_of[graph.output];
 }
 
 void MarkOutputsOnly(const std::vector<Ports>& ports, Plan& plan) {
@@ -67,15 +70,46 @@ void MarkOutputsOnly(const std::vector<Ports>& ports, Plan& plan) {
   }
 }
 
-// A wide model takes fewer tokens at once, so that its working memory stays small. It has enough work in each.
-void LimitBatch(Plan& plan) {
+void SizeBatch(Plan& plan) {
   constexpr size_t kMaxBufferBytes = size_t{8} << 20;
   PlanOptions& options = plan.options;
+  if (!plan.causal()) {
+    options.max_outputs = options.max_tokens = std::max(options.max_tokens, options.context);
+    return;
+  }
+  // An expert gets few of a batch's tokens, and its weights are read once for them.
+  const auto is_experts = [](const Step& step) { return std::holds_alternative<ExpertsStep>(step.work); };
+  if (std::any_of(plan.steps.begin(), plan.steps.end(), is_experts)) options.max_tokens *= 2;
+  // A wide model takes fewer tokens at once, so that its working memory stays small. It has enough work in each.
   for (const Buffer& buffer : plan.buffers) {
-    if (&buffer == &plan.buffers[plan.logits]) continue;
+    if (&buffer == &plan.buffers[plan.output]) continue;
     while (sizeof(float) * buffer.stride * options.max_tokens > kMaxBufferBytes &&
            options.max_tokens / 2 >= options.max_outputs) {
       options.max_tokens /= 2;
+    }
+  }
+}
+
+void LayOutRecurrentState(Plan& plan) {
+  for (Step& step : plan.steps) {
+    if (auto* convolve = std::get_if<ConvolveStep>(&step.work)) {
+      convolve->state_offset = plan.recurrent_floats;
+      // A convolution of one tap remembers nothing, but it too gets a block.
+      plan.recurrent_floats +=
+          std::max<size_t>(convolve->weight->columns - 1, 1) * plan.buffers[convolve->input].stride;
+    } else if (auto* scan = std::get_if<ScanStep>(&step.work)) {
+      scan->state_offset = plan.recurrent_floats;
+      plan.recurrent_floats += scan->spec.value_heads * scan->head_floats();
+    }
+  }
+}
+
+void RequirePositions(const Graph& graph, int32_t context) {
+  for (const Node& node : graph.nodes) {
+    if (node.operation == Operation::kEmbed && node.embed.index == EmbedSpec::kPosition &&
+        node.weight->rows < context) {
+      Fail(ErrorCode::kUnsupported, "The model knows ", Grouped(node.weight->rows),
+           " positions, so it cannot run with a context of ", Grouped(context), " tokens. Ask for a shorter context.");
     }
   }
 }
@@ -86,7 +120,7 @@ void LayOutBuffers(const std::vector<Ports>& ports, Plan& plan) {
   for (size_t i = 0; i < ports.size(); ++i) {
     for (const BufferId* id : ports[i].inputs) last_read[*id] = i;
   }
-  last_read[plan.logits] = ports.size();
+  last_read[plan.output] = ports.size();
 
   struct Tenant {
     size_t end;
@@ -118,11 +152,22 @@ Plan MakePlan(const Graph& graph, const PlanOptions& options, const StepFilter& 
            state.head_size, ". Use f16.");
     }
   }
-  Plan plan{.options = options, .steps = FuseSteps(graph, accepts), .ropes = graph.ropes, .states = graph.states};
+  RequirePositions(graph, options.context);
+  Plan plan{.options = options,
+            .steps = FuseSteps(graph, accepts),
+            .ropes = graph.ropes,
+            .states = graph.states,
+            .parts = graph.parts,
+            .vocabulary = graph.vocabulary,
+            .long_after = graph.long_after};
+  for (StateSpec& state : plan.states) {
+    if (state.window >= options.context) state.window = 0;
+  }
   const std::vector<Ports> ports = PortsOf(plan.steps);
   NumberBuffers(graph, ports, plan);
   MarkOutputsOnly(ports, plan);
-  LimitBatch(plan);
+  SizeBatch(plan);
+  LayOutRecurrentState(plan);
   LayOutBuffers(ports, plan);
   return plan;
 }

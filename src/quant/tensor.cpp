@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/error.h"
 #include "quant/codec.h"
 
 namespace lodger {
@@ -9,6 +10,7 @@ namespace {
 
 // Where the file keeps what runs as output `index`.
 int64_t StoredIndex(const Tensor& tensor, int64_t index) {
+  if (tensor.run_rows != 0) return index / tensor.run_rows * tensor.run_period + index % tensor.run_rows;
   const int64_t size = tensor.interleaved_head_size;
   if (size == 0) return index;
   const int64_t feature = index % size;
@@ -38,6 +40,21 @@ void DecodeStored(const Tensor& tensor, int64_t row, std::span<float> weights) {
 }
 
 }  // namespace
+
+Tensor PartOf(const Tensor& whole, int64_t first, int64_t run_rows, int64_t runs, int64_t period) {
+  if (whole.interleaved_head_size != 0 || whole.run_rows != 0) {
+    Fail(ErrorCode::kInternal, "The rows of tensor ", whole.name, " are not stored in order, so it cannot be divided.");
+  }
+  const size_t row_bytes = RowBytes(whole.stored_type, whole.columns);
+  Tensor part = whole;
+  part.rows = runs * run_rows;
+  part.stored = whole.stored.subspan(first * row_bytes, ((runs - 1) * period + run_rows) * row_bytes);
+  if (runs > 1) {
+    part.run_rows = run_rows;
+    part.run_period = period;
+  }
+  return part;
+}
 
 std::vector<float> ReadFloats(const Tensor& tensor) {
   std::vector<float> weights(tensor.rows * tensor.columns);

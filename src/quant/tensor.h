@@ -28,7 +28,14 @@ struct Tensor {
   // Lodger's RoPE pairs feature i of a head with feature i + size / 2, as Transformers does. Llama's GGUF files put
   // those pairs side by side; for such a Q or K weight or bias this is the head size, and the readers below undo it.
   int64_t interleaved_head_size = 0;
+
+  // If not 0, rows are stored in runs of this many, and a run begins every `run_period` rows. See PartOf.
+  int64_t run_rows = 0;
+  int64_t run_period = 0;
 };
+
+// `runs` runs of `run_rows` rows, which begin at row `first` and then every `period` rows, as a tensor of their own.
+Tensor PartOf(const Tensor& whole, int64_t first, int64_t run_rows, int64_t runs = 1, int64_t period = 0);
 
 using TensorSet = std::map<std::string, Tensor, std::less<>>;
 

@@ -31,7 +31,7 @@ class Bench {
       : options_(options), plan_(plan), executable_(executable), stop_(stop), progress_(progress) {
     ids_.resize(options.depth + std::max(options.prompt, options.generate + options.parallel));
     for (size_t i = 0; i < ids_.size(); ++i) {
-      ids_[i] = static_cast<int32_t>(UniformDraw(0, static_cast<int32_t>(i)) * plan.vocabulary());
+      ids_[i] = static_cast<int32_t>(UniformDraw(0, static_cast<int32_t>(i)) * plan.vocabulary);
     }
     total_work_ = options.depth + (options.repeat + 1.0) * options.prompt +
                   (WarmUpSteps() + 1.0 * options.repeat * options.generate) * StepWork();

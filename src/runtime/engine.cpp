@@ -236,7 +236,7 @@ void Engine::Deliver() {
     entry.sequence.Commit(runs_[i]);
     try {
       for (int32_t row = 0; row < runs_[i].outputs; ++row) {
-        entry.job->Accept(executable_->Logits(output + row), sampler_);
+        entry.job->Accept(executable_->Output(output + row), sampler_);
       }
       entry.ended = entry.sequence.tokens().size() == entry.job->tokens.size();
     } catch (...) {

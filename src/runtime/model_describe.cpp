@@ -28,13 +28,13 @@ void ModelParts::DescribeRunning(bool with_plan, Json& description, Json::Array&
   const Blueprint& design = blueprint();
   description.Set("context", design.plan.options.context);
   description.Set("trained_context", design.trained_context);
-  description.Set("vocabulary", design.plan.vocabulary());
+  description.Set("vocabulary", design.plan.vocabulary);
   warnings.insert(warnings.end(), design.warnings.begin(), design.warnings.end());
   description.Set("backend", DescribeBackend(warnings));
   description.Set("memory", DescribeMemory(design.plan, design.available_memory));
   if (with_plan) {
     Json::Array lines;
-    for (const Step& step : design.plan.steps) lines.emplace_back(lodger::Describe(step));
+    for (const Step& step : design.plan.steps) lines.emplace_back(lodger::Describe(step, design.plan.states));
     description.Set("plan", std::move(lines));
   }
 

@@ -114,12 +114,12 @@ void ModelParts::Cancel() noexcept {
 std::string ModelParts::Detokenize(std::span<const int32_t> ids, bool special) {
   int32_t id_count = tokenizer().size();
   // A model may have more logits than its tokenizer has tokens, and so generate such ids.
-  if (ready() != nullptr) id_count = std::max(id_count, blueprint().plan.vocabulary());
+  if (ready() != nullptr) id_count = std::max(id_count, blueprint().plan.vocabulary);
   return lodger::Detokenize(tokenizer(), ids, special, id_count);
 }
 
 std::vector<int32_t> ModelParts::PromptOf(const Json& body, const Request& request) {
-  const int32_t vocabulary = blueprint().plan.vocabulary();
+  const int32_t vocabulary = blueprint().plan.vocabulary;
   std::vector<int32_t> ids;
   if (request.prompt != nullptr && request.prompt->is_array()) {
     for (const Json& item : request.prompt->AsArray("")) {
@@ -149,7 +149,7 @@ std::vector<int32_t> ModelParts::PromptOf(const Json& body, const Request& reque
 std::shared_ptr<Generation> ModelParts::Generate(const Json& body) {
   const Request request = ParseRequest(body, SamplingDefaults::Of(generation_config()), FreshSeed());
   const Plan& plan = blueprint().plan;
-  for (const auto& [id, bias] : request.sampling.logit_bias) CheckTokenId(id, plan.vocabulary(), "\"logit_bias\"");
+  for (const auto& [id, bias] : request.sampling.logit_bias) CheckTokenId(id, plan.vocabulary, "\"logit_bias\"");
   std::vector<int32_t> prompt = PromptOf(body, request);
   if (prompt.empty()) Fail(ErrorCode::kInvalidArgument, "The prompt is empty, so there is nothing to continue.");
   if (prompt.size() >= static_cast<size_t>(plan.options.context)) {
@@ -178,8 +178,8 @@ void ModelParts::ComputeLogits(std::span<const int32_t> tokens, uint64_t first,
     Fail(ErrorCode::kContextFull, "There are ", Grouped(tokens.size()), " tokens, but the context holds ",
          Grouped(plan.options.context), ". Give fewer tokens, or raise the context.");
   }
-  for (const int32_t id : tokens) CheckTokenId(id, plan.vocabulary(), "The tokens");
-  const size_t floats = CheckedMultiply<size_t>(tokens.size() - first, plan.vocabulary(), "The array of logits");
+  for (const int32_t id : tokens) CheckTokenId(id, plan.vocabulary, "The tokens");
+  const size_t floats = CheckedMultiply<size_t>(tokens.size() - first, plan.vocabulary, "The array of logits");
   const std::span<float> rows(allocate(floats), floats);
   loaded().engine.ComputeLogits(tokens, static_cast<int32_t>(first), rows);
 }

@@ -15,7 +15,7 @@ size_t PagesFor(size_t tokens) { return DivideUp(tokens, kPageTokens); }
 int32_t PagePool::Allocate() {
   const auto page = static_cast<int32_t>(std::find(users_.begin(), users_.end(), 0) - users_.begin());
   if (static_cast<size_t>(page) == users_.size()) users_.push_back(0);
-  executable_.AllocatePage(page);
+  executable_.AllocateBlock(StateKind::kFull, page);
   users_[page] = 1;
   return page;
 }
@@ -23,7 +23,7 @@ int32_t PagePool::Allocate() {
 int32_t PagePool::AllocateCopy(int32_t page) {
   const int32_t copy = Allocate();
   try {
-    executable_.CopyPage(page, copy);
+    executable_.CopyBlock(StateKind::kFull, page, copy);
   } catch (...) {
     Release(copy);
     throw;
@@ -32,7 +32,7 @@ int32_t PagePool::AllocateCopy(int32_t page) {
 }
 
 void PagePool::Release(int32_t page) noexcept {
-  if (--users_[page] == 0) executable_.FreePage(page);
+  if (--users_[page] == 0) executable_.FreeBlock(StateKind::kFull, page);
 }
 
 Sequence& Sequence::operator=(Sequence&& other) noexcept {

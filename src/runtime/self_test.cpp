@@ -50,7 +50,7 @@ class TestModel {
     Progress progress;
     const std::unique_ptr<Executable> executable = backend.Compile(plan, progress);
     const std::array<int32_t, 1> pages = {0};
-    executable->AllocatePage(pages[0]);
+    executable->AllocateBlock(StateKind::kFull, pages[0]);
     std::array<int32_t, kVocabulary> tokens{};
     std::iota(tokens.begin(), tokens.end(), 0);
     std::vector<float> logits;
@@ -59,7 +59,7 @@ class TestModel {
       const Run run = {std::span(tokens).subspan(position, count), position, pages, count};
       executable->Execute({&run, 1}, {});
       for (int32_t row = 0; row < count; ++row) {
-        const std::span<const float> values = executable->Logits(row);
+        const std::span<const float> values = executable->Output(row);
         logits.insert(logits.end(), values.begin(), values.end());
       }
       position += count;

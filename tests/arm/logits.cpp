@@ -25,12 +25,12 @@ void WriteLogits(const std::string& path, const LoadOptions& options, const Json
     for (const Json& id : batch.AsArray("a batch")) tokens.push_back(static_cast<int32_t>(id.AsInteger("an id")));
     const auto count = static_cast<int32_t>(tokens.size());
     while (std::ssize(pages) * kPageTokens < position + count) {
-      executable->AllocatePage(pages.emplace_back(static_cast<int32_t>(pages.size())));
+      executable->AllocateBlock(StateKind::kFull, pages.emplace_back(static_cast<int32_t>(pages.size())));
     }
     const Run run = {tokens, position, pages, count};
     executable->Execute({&run, 1}, {});
     for (int32_t row = 0; row < count; ++row) {
-      const std::span<const float> logits = executable->Logits(row);
+      const std::span<const float> logits = executable->Output(row);
       std::fwrite(logits.data(), sizeof(float), logits.size(), stdout);
     }
     position += count;

@@ -1,4 +1,4 @@
-// A small random Llama, and a way to run it on a back end with no runtime in between.
+// Small random models, and a way to run them on a back end with no runtime in between.
 #pragma once
 
 #include <bit>
@@ -75,9 +75,25 @@ struct Shape {
   bool tied = true;
 };
 
-class RandomLlama {
+class RandomModel {
  public:
-  explicit RandomLlama(const Shape& shape, unsigned seed = 1) : weights_(seed) {
+  explicit RandomModel(unsigned seed = 1) : weights_(seed) {}
+  virtual ~RandomModel() = default;
+
+  void Add(const std::string& name, WeightType type, int rows, int columns, float size) {
+    tensors[name] = weights_.Make(name, type, rows, columns, size);
+  }
+  virtual Graph Build() const = 0;
+
+  TensorSet tensors;
+
+ private:
+  RandomWeights weights_;
+};
+
+class RandomLlama : public RandomModel {
+ public:
+  explicit RandomLlama(const Shape& shape, unsigned seed = 1) : RandomModel(seed) {
     config = Json::Object{{"hidden_act", "silu"},
                           {"num_hidden_layers", shape.layers},
                           {"hidden_size", shape.hidden},
@@ -112,16 +128,9 @@ class RandomLlama {
     }
   }
 
-  void Add(const std::string& name, WeightType type, int rows, int columns, float size) {
-    tensors[name] = weights_.Make(name, type, rows, columns, size);
-  }
-  Graph Build() const { return BuildGraph("llama", config, tensors); }
+  Graph Build() const override { return BuildGraph("llama", config, tensors); }
 
   Json config;
-  TensorSet tensors;
-
- private:
-  RandomWeights weights_;
 };
 
 inline Tokens RandomTokens(size_t count, unsigned seed = 1) {
@@ -142,9 +151,11 @@ class Runner {
     int sequence;
     std::span<const int32_t> tokens;
     int outputs;
+    bool outputs_first = false;
+    int32_t second_segment = INT32_MAX;
   };
 
-  Runner(const RandomLlama& model, const Backend& backend, KvType kv = KvType::kF16, const StepFilter& accepts = {})
+  Runner(const RandomModel& model, const Backend& backend, KvType kv = KvType::kF16, const StepFilter& accepts = {})
       : plan_(MakePlan(
             model.Build(), {.kv = kv, .context = 1024, .max_outputs = 256},
             accepts ? accepts : [&](const Step& step) { return backend.Accepts(step); })) {
@@ -152,6 +163,7 @@ class Runner {
     executable_ = backend.Compile(plan_, progress);
   }
 
+  const Plan& plan() const { return plan_; }
   Executable& executable() { return *executable_; }
 
   // One batch. Gives each part's logits, row after row.
@@ -162,7 +174,13 @@ class Runner {
       const int32_t position = sequence.length;
       sequence.length += static_cast<int32_t>(part.tokens.size());
       while (std::ssize(sequence.pages) * kPageTokens < sequence.length) sequence.pages.push_back(NewPage());
-      runs.push_back({part.tokens, position, sequence.pages, part.outputs});
+      // What has left the window must not be looked at.
+      sequence.window_pages = sequence.pages;
+      std::fill_n(sequence.window_pages.begin(), std::max(0, position + 1 - plan_.window()) / kPageTokens, kNoBlock);
+      const int32_t from = sequence.recurrent;
+      if (from == kNoBlock || std::exchange(sequence.shares_recurrent, false)) sequence.recurrent = NewRecurrent();
+      runs.push_back({part.tokens, position, sequence.pages, part.outputs, sequence.window_pages, from,
+                      sequence.recurrent, false, part.outputs_first, part.second_segment});
     }
     EXPECT_TRUE(executable_->Execute(runs, {}));
     std::vector<Floats> logits;
@@ -170,7 +188,7 @@ class Runner {
     for (const Part& part : parts) {
       Floats& rows = logits.emplace_back();
       for (int i = 0; i < part.outputs; ++i) {
-        const std::span<const float> row = executable_->Logits(output++);
+        const std::span<const float> row = executable_->Output(output++);
         rows.insert(rows.end(), row.begin(), row.end());
       }
     }
@@ -188,12 +206,17 @@ class Runner {
     return logits;
   }
 
-  // `to` shares the whole pages of the first `length` positions of `from`, and gets a copy of the last one.
+  // `to` shares the whole pages of the first `length` positions of `from`, and gets a copy of the last one. Recurrent
+  // state can fork only at its end.
   void Fork(int from, int to, int32_t length) {
-    Sequence fork = {length, sequences_[from].pages};
+    sequences_[from].shares_recurrent = true;
+    Sequence fork = sequences_[from];
+    fork.length = length;
     fork.pages.resize(length / kPageTokens + 1);
     const int32_t copy = NewPage();
-    executable_->CopyPage(std::exchange(fork.pages.back(), copy), copy);
+    for (const StateKind kind : {StateKind::kFull, StateKind::kWindow})
+      executable_->CopyBlock(kind, fork.pages.back(), copy);
+    fork.pages.back() = copy;
     sequences_[to] = fork;
   }
 
@@ -201,17 +224,26 @@ class Runner {
   struct Sequence {
     int32_t length = 0;
     Tokens pages;
+    Tokens window_pages;
+    int32_t recurrent = kNoBlock;
+    bool shares_recurrent = false;
   };
 
   int32_t NewPage() {
-    executable_->AllocatePage(pages_);
+    for (const StateKind kind : {StateKind::kFull, StateKind::kWindow}) executable_->AllocateBlock(kind, pages_);
     return pages_++;
+  }
+
+  int32_t NewRecurrent() {
+    executable_->AllocateBlock(StateKind::kRecurrent, recurrent_blocks_);
+    return recurrent_blocks_++;
   }
 
   Plan plan_;
   std::unique_ptr<Executable> executable_;
   std::map<int, Sequence> sequences_;
   int32_t pages_ = 0;
+  int32_t recurrent_blocks_ = 0;
 };
 
 }  // namespace lodger::testing

@@ -1,11 +1,11 @@
 // From a configuration and tensors to a plan.
-#include "backend/harness.h"
+#include "backend/layers.h"
 #include "backend/reference/reference.h"
 
 namespace lodger::testing {
 namespace {
 
-Plan PlanOf(const RandomLlama& model, const Backend& backend, KvType kv = KvType::kF16) {
+Plan PlanOf(const RandomModel& model, const Backend& backend, KvType kv = KvType::kF16) {
   return MakePlan(model.Build(), {.kv = kv, .context = 64}, [&](const Step& step) { return backend.Accepts(step); });
 }
 
@@ -32,6 +32,55 @@ linear ffn_gate ffn_up *
 linear ffn_down *
 linear token_embd *
 )");
+}
+
+TEST(Plan, FusesNormsGatesAndActivationsAndRunsSharedLayersForOutputsOnly) {
+  EXPECT_EQ(Labels(PlanOf(RandomRecurrent(WeightType::kF32, 8, {1, 2, 4, 4}), *Cpu())), R"(embed
+linear qkv gate alpha beta
+convolve
+scan
+norm
+linear out
+linear in in in
+element-wise
+convolve
+element-wise *
+linear out2 *
+linear logits *
+)");
+  EXPECT_EQ(Labels(PlanOf(RandomWindows(WeightType::kF32, 8, 8), *Cpu())), R"(embed
+element-wise
+embed *
+linear q q k v
+rope-store
+attention
+element-wise
+element-wise
+linear out
+norm
+linear q2 kv2
+rope-store
+attention *
+linear out2 *
+linear q3 *
+rope-store *
+attention *
+linear out3 *
+element-wise *
+linear extra_gate *
+element-wise *
+element-wise *
+linear logits *
+)");
+}
+
+TEST(Plan, CountsTheExpertsInUseAsStreamedAndNoTableThatStaysOnDisk) {
+  const RandomExperts experts(WeightType::kF32, WeightType::kF32, 20, 5, {2, 8}, RandomExperts::kStacked);
+  const MemoryNeeds needs = MemoryNeedsOf(PlanOf(experts, *Cpu()));
+  EXPECT_EQ(needs.weight_bytes, 4 * 20 * (5 * 3 * 8 + 5 + 2 * 75));
+  EXPECT_EQ(needs.streamed_weight_bytes, 4 * 20 * (2 * 3 * 8 + 5 + 75));
+  const RandomWindows windows(WeightType::kF32, 8, 8);
+  for (const Tensor* matrix : MatricesOf(PlanOf(windows, *Cpu()))) EXPECT_NE(matrix->name, "extra.weight");
 }
 
 TEST(Plan, SplitsADeclinedStepIntoSingleOperations) {

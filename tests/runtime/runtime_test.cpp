@@ -229,12 +229,14 @@ class FakeExecutable final : public Executable {
     return tokens;
   }
 
-  void AllocatePage(int32_t page) override {
+  void AllocateBlock(StateKind /*kind*/, int32_t page) override {
     if (record_.pages.size() == record_.page_limit) Fail(ErrorCode::kOutOfMemory, "no page");
     EXPECT_TRUE(record_.pages.try_emplace(page).second);
   }
-  void FreePage(int32_t page) noexcept override { EXPECT_EQ(record_.pages.erase(page), 1U); }
-  void CopyPage(int32_t from, int32_t to) override { record_.pages.at(to) = record_.pages.at(from); }
+  void FreeBlock(StateKind /*kind*/, int32_t page) noexcept override { EXPECT_EQ(record_.pages.erase(page), 1U); }
+  void CopyBlock(StateKind /*kind*/, int32_t from, int32_t to) override {
+    record_.pages.at(to) = record_.pages.at(from);
+  }
 
   bool Execute(std::span<const Run> runs, const ExecuteOptions& options) override {
     ++record_.entered;
@@ -253,7 +255,7 @@ class FakeExecutable final : public Executable {
     }
     return true;
   }
-  std::span<const float> Logits(int32_t output) const override { return {&logits_.at(output), 1}; }
+  std::span<const float> Output(int32_t output) const override { return {&logits_.at(output), 1}; }
   Json Describe() const override { return {}; }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace lodger::cpu {
 namespace {
@@ -14,6 +15,7 @@ constexpr size_t kSharedPartialBytes = size_t{8} << 20;
 
 struct PagedAttention::Job {
   const AttentionStep& step;
+  const StateSpec& state;
   const HeadLayout& layout;
   Rows queries;
   Rows output;
@@ -22,34 +24,37 @@ struct PagedAttention::Job {
   int sharing;  // query heads for each KV head
 
   size_t partial_floats() const { return kPartialHeader + layout.stride; }
-  int FirstSeen(int position) const { return step.spec.window > 0 ? std::max(0, position + 1 - step.spec.window) : 0; }
+  int FirstSeen(int row) const { return rows[row].FirstSeen(state); }
+  int LastSeen(int row) const { return rows[row].LastSeen(state); }
   // Where query `index` of a group lies in the queries or the output.
   float* At(const Rows& buffer, const RowGroup& group, int head, int index) const {
     return buffer[group.row + index / sharing] + (head * sharing + index % sharing) * layout.size;
   }
 };
 
-std::vector<size_t> PagedAttention::StateOffsets(const Plan& plan) {
-  std::vector<size_t> offsets = {0};
-  for (const StateSpec& state : plan.states) {
-    offsets.push_back(offsets.back() +
-                      size_t{2} * state.heads * HeadLayout(plan.options.kv, state.head_size).half_bytes);
+size_t PagedAttention::PageBytes(const Plan& plan, StateKind kind, size_t states) {
+  size_t bytes = 0;
+  for (const StateSpec& state : std::span(plan.states).first(states)) {
+    if (KindOf(state) == kind)
+      bytes += size_t{2} * state.heads * HeadLayout(plan.options.kv, state.head_size).half_bytes;
   }
-  return offsets;
+  return bytes;
 }
 
-PagedAttention::PagedAttention(const Plan& plan, const KernelSet& kernels, ThreadPool& pool,
-                               const std::vector<SystemMemory>& pages, Streaming streaming)
+PagedAttention::PagedAttention(const Plan& plan, const KernelSet& kernels, ThreadPool& pool, const HostBlocks& blocks,
+                               Streaming streaming)
     : plan_(plan),
       kernels_(kernels),
       state_kernels_(kernels.states[static_cast<size_t>(plan.options.kv)]),
       pool_(pool),
-      pages_(pages),
+      blocks_(blocks),
       streaming_(streaming),
-      state_offsets_(StateOffsets(plan)),
       shared_partials_(kSharedPartialBytes),
       spans_done_(kTasksPerThread * pool.size()) {
-  for (const StateSpec& state : plan.states) layouts_.emplace_back(plan.options.kv, state.head_size);
+  for (const StateSpec& state : plan.states) {
+    state_offsets_.push_back(PageBytes(plan, KindOf(state), layouts_.size()));
+    layouts_.emplace_back(plan.options.kv, state.head_size);
+  }
   for (const RopeSpec& rope : plan.ropes) turns_.emplace_back(2 * rope.frequencies.size() * plan.options.max_tokens);
   size_t scratch_floats = 0;
   for (const Step& step : plan.steps) {
@@ -62,70 +67,69 @@ PagedAttention::PagedAttention(const Plan& plan, const KernelSet& kernels, Threa
   groups_.reserve(plan.options.max_tokens);
 }
 
-std::byte* PagedAttention::HeadIn(int32_t page, int32_t state, int head) const {
-  return pages_[page].data() + state_offsets_[state] + size_t{2} * head * layouts_[state].half_bytes;
+std::byte* PagedAttention::HeadIn(const BatchRow& row, int32_t page, int32_t state, int head) const {
+  const StateKind kind = KindOf(plan_.states[state]);
+  return blocks_.At(kind, row.Page(kind, page)) + state_offsets_[state] + size_t{2} * head * layouts_[state].half_bytes;
 }
 
 void PagedAttention::Begin(std::span<const BatchRow> rows) {
   for (size_t i = 0; i < turns_.size(); ++i) {
     const RopeSpec& rope = plan_.ropes[i];
-    for (size_t row = 0; row < rows.size(); ++row)
-      rope.Turns(rows[row].position, &turns_[i][2 * rope.frequencies.size() * row]);
+    for (size_t row = 0; row < rows.size(); ++row) {
+      rope.Turns(rows[row].position, rows[row].run->is_long, turns_[i].data() + 2 * rope.frequencies.size() * row);
+    }
   }
 }
 
-void PagedAttention::RotateAndStore(const RopeStoreStep& step, const StoreBuffers& buffers,
-                                    std::span<const BatchRow> rows) {
-  const auto rotate = [&](const float* head, int row, float* out) {
-    const RopeSpec& rope = plan_.ropes[step.rope];
-    const auto pairs = static_cast<int>(rope.frequencies.size());
-    kernels_.rotate(head, rope.head_size, &turns_[step.rope][size_t{2} * pairs * row], pairs, out);
+void PagedAttention::RotateAndStore(const StoreOp& op, std::span<const BatchRow> rows) {
+  const RopeStoreStep& step = op.step;
+  const int size = step.rope >= 0 ? plan_.ropes[step.rope].head_size : layouts_[step.state].size;
+  const auto rotate = [&](const NormOp& norm, const float* head, int row, float* normed, float* out) {
+    const auto pairs = static_cast<int>(plan_.ropes[step.rope].frequencies.size());
+    kernels_.rotate(norm.Apply(kernels_, head, size, normed), size, turns_[step.rope].data() + size_t{2} * pairs * row,
+                    pairs, out);
   };
   // A task is a page's worth of rows for one KV head and its share of the query heads.
   const int parts = step.state >= 0 ? plan_.states[step.state].heads : 1;
+  const int heads = op.queries.features / size;
   const auto count = static_cast<int>(rows.size());
   pool_.Run(DivideUp(count, kPageTokens) * parts, [&](int task, int thread) {
+    auto* normed = scratch_[thread].data<float>();
+    float* rotated = normed + size;
     const int part = task % parts;
     for (int row = task / parts * kPageTokens, end = std::min(count, row + kPageTokens); row < end; ++row) {
-      if (step.queries != kNoBuffer) {
-        const int size = plan_.ropes[step.rope].head_size;
-        const int heads = plan_.buffers[step.queries].features / size;
-        for (int head = heads * part / parts; head < heads * (part + 1) / parts; ++head) {
-          rotate(buffers.queries[row] + head * size, row, buffers.rotated_queries[row] + head * size);
-        }
+      for (int head = heads * part / parts; head < heads * (part + 1) / parts; ++head) {
+        rotate(op.query_norm, op.queries[row] + head * size, row, normed, op.rotated_queries[row] + head * size);
       }
       if (step.state < 0) continue;
-      const HeadLayout& layout = layouts_[step.state];
-      const float* key = buffers.keys[row] + part * layout.size;
-      if (step.rope >= 0) {
-        rotate(key, row, scratch_[thread].data<float>());
-        key = scratch_[thread].data<float>();
-      }
+      const float* key = op.keys[row] + part * size;
+      if (step.rope >= 0) rotate(op.key_norm, std::exchange(key, rotated), row, normed, rotated);
+      const float* value = op.value_norm.Apply(kernels_, op.values[row] + part * size, size, normed);
       const int position = rows[row].position;
-      std::byte* page = HeadIn(rows[row].pages[position / kPageTokens], step.state, part);
-      const bool finite =
-          state_kernels_.store(layout, key, buffers.values[row] + part * layout.size, page, position % kPageTokens);
+      std::byte* page = HeadIn(rows[row], position / kPageTokens, step.state, part);
+      const bool finite = state_kernels_.store(layouts_[step.state], key, value, page, position % kPageTokens);
       // The cache holds only finite numbers, so it is a query that carries the fault on to the logits.
-      if (!finite && step.queries != kNoBuffer) {
-        buffers.rotated_queries[row][plan_.buffers[step.queries].features / parts * part] = NAN;
-      }
+      if (!finite && heads > 0) op.rotated_queries[row][op.queries.features / parts * part] = NAN;
     }
   });
 }
 
-void PagedAttention::Attend(const AttentionStep& step, Rows queries, Rows output, std::span<const BatchRow> rows) {
-  const int kv_heads = plan_.states[step.state].heads;
-  const Job job = {step, layouts_[step.state], queries, output, rows, kv_heads, step.spec.heads / kv_heads};
+void PagedAttention::Attend(const AttendOp& op, std::span<const BatchRow> rows) {
+  const AttentionStep& step = op.step;
+  const StateSpec& state = plan_.states[step.state];
+  const int kv_heads = state.heads;
+  const Job job = {step, state,    layouts_[step.state],      op.queries, op.output,
+                   rows, kv_heads, step.spec.heads / kv_heads};
   const int most_rows = std::max(1, kGroupQueries / job.sharing);
   groups_.clear();
   int spans = 0;
   size_t partials = 0;
   for (int row = 0, end = 0; static_cast<size_t>(row) < rows.size(); row = end) {
     for (end = row + 1; static_cast<size_t>(end) < rows.size() && end - row < most_rows; ++end) {
-      if (rows[end].pages != rows[row].pages || rows[end].position != rows[end - 1].position + 1) break;
+      if (rows[end].run != rows[row].run || rows[end].position != rows[end - 1].position + 1) break;
     }
-    const int first_span = job.FirstSeen(rows[row].position) / kSpanTokens;
-    const int count = rows[end - 1].position / kSpanTokens + 1 - first_span;
+    const int first_span = job.FirstSeen(row) / kSpanTokens;
+    const int count = job.LastSeen(end - 1) / kSpanTokens + 1 - first_span;
     groups_.push_back({row, end - row, first_span, count, spans, partials});
     spans += count;
     partials += size_t{1} * count * (end - row) * step.spec.heads;
@@ -184,12 +188,12 @@ void PagedAttention::RunSplit(const Job& job, int begin, int end) {
 }
 
 void PagedAttention::AttendToSpan(const Job& job, const RowGroup& group, int head, int span, float* partials) const {
-  const BatchRow& last_row = job.rows[group.row + group.rows - 1];
-  const int first_page = job.FirstSeen(job.rows[group.row].position) / kPageTokens;
+  const int first_page = job.FirstSeen(group.row) / kPageTokens;
+  const int last_page = job.LastSeen(group.row + group.rows - 1) / kPageTokens;
   const auto page = [&](int of_span, int i, int of_head) -> const std::byte* {
     const int index = of_span * kSpanPages + i;
-    const bool seen = of_head < job.kv_heads && index >= first_page && index <= last_row.position / kPageTokens;
-    return seen ? HeadIn(last_row.pages[index], job.step.state, of_head) : nullptr;
+    const bool seen = of_head < job.kv_heads && index >= first_page && index <= last_page;
+    return seen ? HeadIn(job.rows[group.row], index, job.step.state, of_head) : nullptr;
   };
   SpanArgs args = {.head = job.layout, .scale = job.step.spec.scale};
   const bool last_span = span + 1 == group.first_span + group.spans;
@@ -205,10 +209,10 @@ void PagedAttention::AttendToSpan(const Job& job, const RowGroup& group, int hea
     args.count = std::min(tile, queries - first);
     args.prefetch_run = queries <= 2 * kMaxSpanQueries && first == 0 ? prefetch_run : 0;
     for (int i = 0; i < args.count; ++i) {
-      const int position = job.rows[group.row + (first + i) / job.sharing].position;
+      const int row = group.row + (first + i) / job.sharing;
       args.queries[i] = {job.At(job.queries, group, head, first + i),
-                         std::clamp(job.FirstSeen(position) - span * kSpanTokens, 0, kSpanTokens),
-                         std::clamp(position + 1 - span * kSpanTokens, 0, kSpanTokens),
+                         std::clamp(job.FirstSeen(row) - span * kSpanTokens, 0, kSpanTokens),
+                         std::clamp(job.LastSeen(row) + 1 - span * kSpanTokens, 0, kSpanTokens),
                          partials + (first + i) * job.partial_floats()};
     }
     state_kernels_.attend(args);

@@ -5,40 +5,45 @@
 #include <span>
 #include <vector>
 
-#include "backend/batch.h"
-#include "backend/cpu/kernel_set.h"
+#include "backend/cpu/rows.h"
 #include "backend/cpu/streaming.h"
 #include "backend/cpu/thread_pool.h"
+#include "backend/host_executable.h"
 #include "platform/memory.h"
 
 namespace lodger::cpu {
 
-// A buffer of the plan, found in the arena.
-struct Rows {
-  float* data = nullptr;
-  size_t stride = 0;
-  float* operator[](size_t row) const { return data + row * stride; }
+struct StoreOp {
+  RopeStoreStep step;
+  Rows queries;
+  Rows rotated_queries;
+  Rows keys;
+  Rows values;
+  NormOp query_norm;
+  NormOp key_norm;
+  NormOp value_norm;
+};
+
+struct AttendOp {
+  AttentionStep step;
+  Rows queries;
+  Rows output;
 };
 
 // A page is [state][KV head], each as HeadLayout says.
 class PagedAttention {
  public:
-  static size_t PageBytes(const Plan& plan) { return StateOffsets(plan).back(); }
+  // Of the first `states` of the plan, the room that those of one kind take in its pages.
+  static size_t PageBytes(const Plan& plan, StateKind kind, size_t states);
 
-  PagedAttention(const Plan& plan, const KernelSet& kernels, ThreadPool& pool, const std::vector<SystemMemory>& pages,
+  PagedAttention(const Plan& plan, const KernelSet& kernels, ThreadPool& pool, const HostBlocks& blocks,
                  Streaming streaming);
 
   // Once for each batch, before its steps.
   void Begin(std::span<const BatchRow> rows);
 
-  struct StoreBuffers {
-    Rows queries;
-    Rows rotated_queries;
-    Rows keys;
-    Rows values;
-  };
-  void RotateAndStore(const RopeStoreStep& step, const StoreBuffers& buffers, std::span<const BatchRow> rows);
-  void Attend(const AttentionStep& step, Rows queries, Rows output, std::span<const BatchRow> rows);
+  void RotateAndStore(const StoreOp& op, std::span<const BatchRow> rows);
+  void Attend(const AttendOp& op, std::span<const BatchRow> rows);
 
  private:
   // Neighbouring rows of one sequence, and the spans that they see.
@@ -52,8 +57,7 @@ class PagedAttention {
   };
   struct Job;
 
-  static std::vector<size_t> StateOffsets(const Plan& plan);
-  std::byte* HeadIn(int32_t page, int32_t state, int head) const;
+  std::byte* HeadIn(const BatchRow& row, int32_t page, int32_t state, int head) const;
   void AttendToSpan(const Job& job, const RowGroup& group, int head, int span, float* partials) const;
   void MergeSpan(const Job& job, const RowGroup& group, float* partials, const float* later) const;
   void WriteOutput(const Job& job, const RowGroup& group, int head, const float* partials) const;
@@ -64,7 +68,7 @@ class PagedAttention {
   const KernelSet& kernels_;
   const StateKernels& state_kernels_;
   ThreadPool& pool_;
-  const std::vector<SystemMemory>& pages_;
+  const HostBlocks& blocks_;
   Streaming streaming_;
   std::vector<size_t> state_offsets_;
   std::vector<HeadLayout> layouts_;        // by state

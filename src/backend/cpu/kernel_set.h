@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "backend/cpu/layout.h"
+#include "graph/activation.h"
 
 // C arrays, because the members of std::array would be shared code inside instruction-set files.
 namespace lodger::cpu {
@@ -52,12 +53,60 @@ struct Totals {
 // The output slot of a linear step. Each pointer is at the first of the panels' rows.
 struct FinishArgs {
   Totals first;
-  Totals up;  // if it has values, the result is silu(first) * up
+  Activation activation;  // of `first`
+  Totals up;              // if it has values, they multiply the result
   int panels;
   int tokens;
   const float* residual;  // may be null
   float* output;
   size_t stride;  // of the residual's and the output's rows
+};
+
+// A token's use of an expert.
+struct ExpertUse {
+  int token;
+  float share;
+};
+
+struct NormArgs {
+  const float* weight;
+  const float* bias;  // may be null
+  float epsilon;
+  int size;
+  bool centred;
+};
+
+struct ConvolveArgs {
+  const float* const* inputs;  // for each tap, oldest first
+  const float* weights;        // [tap][feature]
+  size_t weight_stride;
+  int taps;
+  const float* bias;  // may be null
+  Activation activation;
+  int size;
+  float* output;
+};
+
+// A head's state is cut into strips of columns, each [key][column], which stay in the first-level cache for some
+// tokens.
+inline constexpr int kScanColumns = kRowAlignment;
+inline constexpr int kScanTokens = 32;
+
+struct ScanToken {
+  const float* query;
+  const float* key;
+  const float* value;
+  float* output;
+  float decay;  // what the state is multiplied by
+  float strength;
+};
+
+struct ScanArgs {
+  int key_size;
+  int value_size;
+  float* state;
+  int count;
+  ScanToken tokens[kScanTokens];
 };
 
 // Attention works through fixed spans of absolute positions, and merges their results in order.
@@ -99,9 +148,16 @@ struct KernelSet {
   void (*finish)(const FinishArgs&);
   void (*merge)(float* partial, const float* later, int head_stride);
   void (*conclude)(const float* partial, int head_size, float* out);
-  void (*rms_norm)(const float* x, const float* weight, float epsilon, int size, float* out);
   void (*rotate)(const float* head, int size, const float* turns, int pairs, float* out);
-  void (*elementwise)(Operation operation, const float* a, const float* b, int size, float* out);
+  void (*norm)(const NormArgs&, const float* x, float* out);  // `size` floats, which need no padding
+  // These may work in place.
+  void (*activate)(Activation activation, float factor, const float* x, int size, float* out);
+  void (*multiply)(const float* a, const float* b, int size, float* out);
+  void (*add)(const float* a, const float* b, int size, float* out);
+  // Adds each use's totals, times its share, to its token's row.
+  void (*accumulate)(const Totals&, int panels, const ExpertUse* uses, int count, float* output, size_t stride);
+  void (*convolve)(const ConvolveArgs&);
+  void (*scan)(const ScanArgs&);
   float (*decode_half)(uint16_t half);
 };
 

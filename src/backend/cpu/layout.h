@@ -14,7 +14,7 @@
 #include <cstdint>
 
 #include "base/checked.h"
-#include "plan/plan.h"
+#include "plan/storage.h"
 #include "quant/weight_type.h"
 
 namespace lodger::cpu {

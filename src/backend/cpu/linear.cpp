@@ -1,7 +1,9 @@
 #include "backend/cpu/linear.h"
 
 #include <algorithm>
-#include <bit>
+#include <utility>
+
+#include "backend/cpu/product.h"
 
 namespace lodger::cpu {
 namespace {
@@ -10,16 +12,6 @@ int TaskCount(const LinearOp& op, int task_panels) {
   int count = 0;
   for (const LinearOp::Target& target : op.targets) count += DivideUp(target.first.matrix.panels.count, task_panels);
   return count;
-}
-
-// The task size that lets the slowest thread finish first, if each task costs `overhead` panels more than its own.
-int BestTaskPanels(const LinearOp& op, int threads, int step, int most, double overhead) {
-  const auto cost = [&](int panels) { return DivideUp(TaskCount(op, panels), threads) * (panels + overhead); };
-  int best = step;
-  for (int panels = step; panels <= most; panels += step) {
-    if (cost(panels) <= cost(best)) best = panels;
-  }
-  return best;
 }
 
 // The rows that a task computes.
@@ -32,10 +24,7 @@ struct Slice {
     count = std::min(task_panels, target->first.matrix.panels.count - panel);
   }
 
-  PanelRange PanelsOf(const LinearOp::Operand& operand) const {
-    const PanelRange& all = operand.matrix.panels;
-    return {all.data + panel * all.panel_bytes, all.panel_bytes, count};
-  }
+  PanelRange PanelsOf(const LinearOp::Operand& operand) const { return SliceOf(operand.matrix.panels, panel, count); }
   template <class Float>
   Float* AtFirstRow(Float* rows) const {
     return rows != nullptr ? rows + panel * kPanelRows : nullptr;
@@ -58,17 +47,12 @@ struct LinearRunner::Job {
   uint64_t run;
 
   bool few() const { return tokens <= kFewTokens; }
-  int blocks() const { return DivideUp(op.columns, kBlockColumns); }
   int PanelsOf(const LinearOp& step) const { return few() ? step.few_panels : step.many_panels; }
-  int TileOf(const MatrixKernels& kernels) const {
-    return few() ? static_cast<int>(std::bit_ceil(static_cast<unsigned>(tokens))) : kernels.tile_tokens;
-  }
-  int PaddedFor(const MatrixKernels& kernels) const { return RoundUp(tokens, TileOf(kernels)); }
+  Product ProductOf(const MatrixKernels& kernels) const { return {kernels, op.input.features, tokens}; }
 
-  size_t OffsetOf(int input) const {
+  size_t OffsetOf(size_t input) const {
     size_t offset = 0;
-    for (int i = 0; i < input; ++i)
-      offset += size_t{1} * PaddedFor(*op.inputs[i]) * blocks() * op.inputs[i]->input_block_bytes;
+    for (size_t i = 0; i < input; ++i) offset += ProductOf(*op.inputs[i]).input_bytes();
     return offset;
   }
 };
@@ -83,14 +67,15 @@ void LinearRunner::Admit(LinearOp& op) {
       operand->input = static_cast<int>(std::find_if(op.inputs.begin(), op.inputs.end(), same) - op.inputs.begin());
       if (static_cast<size_t>(operand->input) < op.inputs.size()) continue;
       op.inputs.push_back(&kernels);
-      token_bytes += size_t{1} * DivideUp(op.columns, kBlockColumns) * kernels.input_block_bytes;
+      token_bytes += Product::TokenBytes(kernels, op.input.features);
       max_tile_tokens_ = std::max(max_tile_tokens_, kernels.tile_tokens);
     }
   }
   max_token_bytes_ = std::max(max_token_bytes_, token_bytes);
-  max_columns_ = std::max<size_t>(max_columns_, RoundUp(op.columns, kRowAlignment));
-  op.few_panels = BestTaskPanels(op, pool_.size(), 1, 6, 1);
-  op.many_panels = BestTaskPanels(op, pool_.size(), 2, kMaxTaskPanels, 0.1);
+  max_columns_ = std::max<size_t>(max_columns_, RoundUp(op.input.features, kRowAlignment));
+  const auto count_tasks = [&](int panels) { return TaskCount(op, panels); };
+  op.few_panels = BestTaskPanels(true, pool_.size(), count_tasks);
+  op.many_panels = BestTaskPanels(false, pool_.size(), count_tasks);
 }
 
 void LinearRunner::Allocate() {
@@ -124,18 +109,9 @@ void LinearRunner::Run(const LinearOp& op, int tokens, const LinearOp& following
 
 void LinearRunner::Prepare(const Job& job, int token, float* normed, std::byte* inputs) const {
   const LinearOp& op = job.op;
-  const float* x = op.input + token * op.input_stride;
-  if (!op.norm.empty()) {
-    kernels_.rms_norm(x, op.norm.data(), op.epsilon, op.columns, normed);
-    x = normed;
-  }
-  for (size_t i = 0; i < op.inputs.size(); ++i) {
-    const MatrixKernels& kernels = *op.inputs[i];
-    const size_t tile = job.TileOf(kernels);
-    const size_t first_block = token / tile * tile * job.blocks() + token % tile;
-    kernels.prepare(x, op.columns, inputs + job.OffsetOf(static_cast<int>(i)) + first_block * kernels.input_block_bytes,
-                    tile * kernels.input_block_bytes, static_cast<int>(token % tile));
-  }
+  const float* x = op.norm.Apply(kernels_, op.input[token], op.input.features, normed);
+  for (size_t i = 0; i < op.inputs.size(); ++i)
+    job.ProductOf(*op.inputs[i]).Prepare(x, token, inputs + job.OffsetOf(i));
 }
 
 void LinearRunner::Multiply(const Job& job, int task, int thread) {
@@ -156,20 +132,9 @@ void LinearRunner::Multiply(const Job& job, int task, int thread) {
   const auto multiply = [&](const LinearOp::Operand& operand, const PanelRange& after, float* totals) {
     const MatrixKernels& kernels = kernels_.matrices[static_cast<size_t>(operand.matrix.type)];
     const std::byte* input = (job.few() ? scratch.inputs : shared_inputs_.data()) + job.OffsetOf(operand.input);
-    const int tile = job.TileOf(kernels);
-    const auto product = job.few() ? kernels.few[std::countr_zero(static_cast<unsigned>(tile))] : kernels.many;
-    const int padded_tokens = job.PaddedFor(kernels);
-    ProductArgs args = {{},     slice.PanelsOf(operand),  job.blocks(), input, padded_tokens / tile,
-                        totals, streaming_.prefetch_bytes};
-    for (int left = slice.count; left > 0; args.totals += args.panels.count * padded_tokens * kPanelRows) {
-      args.panels = args.next;
-      args.panels.count = job.few() ? std::min(left, streaming_.streams) : left;
-      left -= args.panels.count;
-      args.next.data += args.panels.count * args.panels.panel_bytes;
-      if (left == 0) args.next = after;
-      product(args);
-    }
-    return Totals{totals, padded_tokens, slice.BiasOf(operand)};
+    Totals result = job.ProductOf(kernels).Multiply(slice.PanelsOf(operand), after, input, streaming_, totals);
+    result.bias = slice.BiasOf(operand);
+    return result;
   };
 
   const LinearOp::Target& target = *slice.target;
@@ -179,8 +144,8 @@ void LinearRunner::Multiply(const Job& job, int task, int thread) {
   const Totals up =
       gated ? multiply(target.up, next_panels, scratch.totals + slice.count * first.padded_tokens * kPanelRows)
             : Totals{};
-  kernels_.finish({first, up, slice.count, job.tokens, slice.AtFirstRow(target.residual),
-                   slice.AtFirstRow(target.output), target.stride});
+  kernels_.finish({first, target.activation, up, slice.count, job.tokens, slice.AtFirstRow(target.residual),
+                   slice.AtFirstRow(target.output.data), target.output.stride});
 }
 
 }  // namespace lodger::cpu

@@ -5,6 +5,7 @@
 
 #include "backend/cpu/kernel_set.h"
 #include "backend/cpu/pack.h"
+#include "backend/cpu/rows.h"
 #include "backend/cpu/streaming.h"
 #include "backend/cpu/thread_pool.h"
 #include "platform/memory.h"
@@ -21,16 +22,13 @@ struct LinearOp {
   struct Target {
     Operand first;
     Operand up;  // without panels unless the step is gated
+    Activation activation;
     const float* residual = nullptr;
-    float* output = nullptr;
-    size_t stride = 0;
+    Rows output;
   };
 
-  const float* input = nullptr;
-  size_t input_stride = 0;
-  int columns = 0;
-  std::vector<float> norm;  // empty, or padded like the input
-  float epsilon = 0;
+  Rows input;
+  NormOp norm;
   std::vector<Target> targets;
 
   // Set by LinearRunner::Admit.

@@ -96,6 +96,18 @@ void ReadUnit(const WeightFormat& format, const std::byte* unit, int lane, Block
   }
 }
 
+template <class Word>
+void ReadFloatRow(const PackedMatrix& matrix, const std::byte* panel, int lane, float* weights) {
+  std::array<Word, kBlockColumns> words{};
+  for (size_t first = 0; first < static_cast<size_t>(matrix.columns); first += words.size()) {
+    for (size_t i = 0; i < words.size(); ++i) {
+      std::memcpy(&words[i], panel + ((first + i) * kPanelRows + lane) * sizeof(Word), sizeof(Word));
+    }
+    DecodeRow(matrix.type, std::as_bytes(std::span(words)).data(),
+              {weights + first, std::min(words.size(), matrix.columns - first)});
+  }
+}
+
 }  // namespace
 
 void PackPanel(const Tensor& tensor, int64_t panel, RowReader& reader, std::byte* out) {
@@ -113,10 +125,8 @@ void ReadPackedRow(const PackedMatrix& matrix, int64_t row, float* weights) {
   const std::byte* panel = matrix.panels.data + row / kPanelRows * matrix.panels.panel_bytes;
   const auto lane = static_cast<int>(row % kPanelRows);
   if (format.is_float()) {
-    for (int64_t i = 0; i < matrix.columns; ++i) {
-      DecodeRow(matrix.type, panel + (i * kPanelRows + lane) * format.block_bytes, {weights + i, 1});
-    }
-    return;
+    return format.block_bytes == 2 ? ReadFloatRow<uint16_t>(matrix, panel, lane, weights)
+                                   : ReadFloatRow<uint32_t>(matrix, panel, lane, weights);
   }
   BlockFields fields{};
   for (int i = 0; i < matrix.columns; i += format.block_weights, panel += UnitLayout(format).bytes) {

@@ -31,7 +31,8 @@ size_t PackedSize(const Matrices& matrices) {
 // All that decides a matrix's packed bytes, but for its stored ones.
 std::string ShapeOf(const Tensor& tensor) {
   return Concat(kLayoutVersion, " ", FormatOf(tensor.stored_type).name, " ", FormatOf(tensor.type).name, " ",
-                tensor.rows, " ", tensor.columns, " ", tensor.interleaved_head_size, "\n");
+                tensor.rows, " ", tensor.columns, " ", tensor.interleaved_head_size,
+                tensor.run_rows != 0 ? Concat(" ", tensor.run_rows, " ", tensor.run_period) : "", "\n");
 }
 
 std::string IdentityOf(const Matrices& matrices) {

@@ -21,6 +21,7 @@
 #include "backend/cpu/kernels/attention.h"
 #include "backend/cpu/kernels/float_product.h"
 #include "backend/cpu/kernels/quantized_product.h"
+#include "backend/cpu/kernels/recurrent.h"
 #include "backend/cpu/kernels/rows.h"
 #if LODGER_MATRIX_PRODUCT
 #include "backend/cpu/kernels/paired_product.h"
@@ -65,9 +66,14 @@ consteval KernelSet AllKernels(std::index_sequence<kType...> /*types*/) {
           Finish,
           MergePartials,
           ConcludePartial,
-          RmsNorm,
           Rotate,
-          Elementwise,
+          Normalise,
+          ActivateRow,
+          MultiplyRows,
+          AddRows,
+          Accumulate,
+          Convolve,
+          Scan,
           DecodeHalf};
 }
 

@@ -32,6 +32,11 @@ LODGER_INLINE Floats LoadFirst(const float* from, int count) {
   return Load<Floats>(lanes);
 }
 
+LODGER_INLINE void StoreFirst(float* to, Floats value, int count) {
+  if (count >= kLanes) return Store(to, value);
+  for (int i = 0; i < count; ++i) to[i] = value[i];
+}
+
 // A sum over a row has 16 running totals, whatever the vector width, and they meet in this one order.
 LODGER_INLINE float SumOfSixteen(Floats (&totals)[kParts]) {
   LODGER_UNROLL
@@ -40,6 +45,31 @@ LODGER_INLINE float SumOfSixteen(Floats (&totals)[kParts]) {
     for (int i = 0; i < distance; ++i) totals[i] += totals[i + distance];
   }
   return Fold(totals[0], kAdd)[0];
+}
+
+// Folds `size` floats of two rows into those totals.
+template <class Step>
+LODGER_INLINE float SumOver(const float* a, const float* b, int size, Step step) {
+  Floats totals[kParts] = {};
+  int i = 0;
+  for (; i + kPanelRows <= size; i += kPanelRows) {
+    LODGER_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      totals[part] = step(Load<Floats>(a + i + part * kLanes), Load<Floats>(b + i + part * kLanes), totals[part]);
+    }
+  }
+  if (i < size) {
+    LODGER_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      const int at = i + part * kLanes;
+      totals[part] = step(LoadFirst(a + at, size - at), LoadFirst(b + at, size - at), totals[part]);
+    }
+  }
+  return SumOfSixteen(totals);
+}
+
+inline float DotOfRows(const float* a, const float* b, int size) {
+  return SumOver(a, b, size, [](Floats x, Floats y, Floats total) LODGER_LAMBDA { return Fma(x, y, total); });
 }
 
 // For x up to 88. Exactly 0 below -87, and exactly 1 at 0.
@@ -56,8 +86,6 @@ LODGER_INLINE Floats Exp(Floats x) {
   const Floats result = series * As<Floats>((As<Words>(rounded) + 127) << 23);
   return x < -87.0F ? Floats{} : result;
 }
-
-LODGER_INLINE Floats Silu(Floats x) { return x / (1.0F + Exp(Min(Splat(88), -x))); }
 
 // 32 floats as whole numbers from -127 to 127 and a scale.
 struct Quantized {
