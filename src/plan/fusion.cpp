@@ -94,15 +94,17 @@ class Fuser {
     return IsFree(reader, operation) ? reader : kNoValue;
   }
 
-  // A step runs where its last node stood, so nothing else may need its results before that.
+  // A step runs where the last of its nodes that reads from outside stood, so nothing else may need its results before.
   bool Place(Group group) {
-    const std::vector<ValueId>& members = group.members;
-    const ValueId last = *std::max_element(members.begin(), members.end());
+    const Members& members = group.members;
+    const auto outside = [&](ValueId id) { return std::find(members.begin(), members.end(), id) == members.end(); };
+    ValueId last = std::ranges::min(members);
     for (const ValueId member : members) {
-      if (settled_[member]) return false;
-      for (const ValueId reader : readers_[member]) {
-        if (reader < last && std::find(members.begin(), members.end(), reader) == members.end()) return false;
-      }
+      if (std::ranges::any_of(nodes_[member].inputs, outside)) last = std::max(last, member);
+    }
+    for (const ValueId member : members) {
+      const auto too_early = [&](ValueId reader) { return reader < last && outside(reader); };
+      if (settled_[member] || std::ranges::any_of(readers_[member], too_early)) return false;
     }
     if (!accepts_(group.step)) return false;
     for (const ValueId member : members) settled_[member] = true;

@@ -55,7 +55,6 @@ linear q q k v
 rope-store
 attention
 element-wise
-element-wise
 linear out
 norm
 linear q2 kv2

@@ -32,11 +32,11 @@ class Products : public ::testing::TestWithParam<WeightType> {
     return inputs;
   }
 
-  static Floats Multiply(const cpu::InstructionSet& set, const cpu::PackedMatrix& matrix, const Floats& inputs,
-                         int tokens, cpu::Streaming streaming = cpu::kOneStream) {
+  static Floats Multiply(const cpu::InstructionSet& set, const cpu::PackedMatrix& matrix, Floats inputs, int tokens,
+                         cpu::Streaming streaming = cpu::kOneStream) {
     Floats padded(size_t{1} * tokens * kStride);
-    cpu::LinearOp op = {inputs.data(), static_cast<size_t>(InputStride()), Columns()};
-    op.targets.push_back({.first = {matrix}, .output = padded.data(), .stride = kStride});
+    cpu::LinearOp op = {{inputs.data(), static_cast<size_t>(InputStride()), Columns()}};
+    op.targets.push_back({.first = {matrix}, .output = {padded.data(), kStride}});
     cpu::ThreadPool pool(1, Subnormals::kFlush);
     cpu::LinearRunner runner(*set.kernels, pool, tokens, streaming);
     runner.Admit(op);
