@@ -37,8 +37,9 @@ class Bench {
                   (WarmUpSteps() + 1.0 * options.repeat * options.generate) * StepWork();
   }
 
-  void Measure(PagePool& pool, Measurement& prompt, Measurement& generation) {
-    sequences_.emplace_back(pool);
+  void Measure(BlockPool& pool, Measurement& prompt, Measurement& generation) {
+    const bool is_long = IsLong(plan_, options_.depth + std::max(options_.prompt, options_.generate));
+    sequences_.emplace_back(pool, is_long).Checkpoint(options_.depth);
     ReadPrompt(options_.depth, {});
     if (options_.prompt > 0) Repeat(prompt, &Bench::ReadPrompt, options_.prompt, options_.prompt);
     if (options_.generate == 0) return;
@@ -133,11 +134,16 @@ Json DescribeSteps(const BenchOptions& options, const Plan& plan, const Measurem
   return steps;
 }
 
-double BytesPerStep(const BenchOptions& options, const Plan& plan) {
+// What the steps of one repeat read.
+double GenerationBytes(const BenchOptions& options, const Plan& plan) {
+  const int32_t window = plan.window();
   const MemoryNeeds needs = MemoryNeedsOf(plan);
-  const double mean_positions = options.depth + (options.generate + 1) / 2.0;
-  return static_cast<double>(needs.streamed_weight_bytes) +
-         static_cast<double>(needs.state_bytes_per_token) * mean_positions * options.parallel;
+  double state_bytes = 0;
+  for (int32_t seen = options.depth + 1; seen <= options.depth + options.generate; ++seen) {
+    state_bytes += static_cast<double>(needs.state_bytes_per_token * seen + needs.recurrent_bytes +
+                                       needs.window_bytes_per_token * std::min(seen, window));
+  }
+  return static_cast<double>(needs.streamed_weight_bytes) * options.generate + state_bytes * options.parallel;
 }
 
 }  // namespace
@@ -170,10 +176,14 @@ BenchOptions BenchOptions::Parse(const Json& options, const PlanOptions& plan) {
 }
 
 Json RunBench(const BenchOptions& options, const Plan& plan, Engine& engine, Progress& progress) {
+  if (!plan.causal() && (options.generate > 0 || options.depth > 0)) {
+    Fail(ErrorCode::kInvalidArgument,
+         "This model reads each text whole and generates nothing. Set \"generate\" and \"depth\" to 0.");
+  }
   Measurement prompt;
   Measurement generation;
   progress.Report(0);
-  engine.RunAlone([&](Executable& executable, PagePool& pool, const std::atomic<bool>& stop) {
+  engine.RunAlone([&](Executable& executable, BlockPool& pool, const std::atomic<bool>& stop) {
     Bench(options, plan, executable, stop, progress).Measure(pool, prompt, generation);
   });
   const auto per_second = [](double amount, const Measurement& measurement) {
@@ -182,7 +192,7 @@ Json RunBench(const BenchOptions& options, const Plan& plan, Engine& engine, Pro
   Json result = Json::Object{
       {"prompt_tokens_per_second", per_second(options.prompt, prompt)},
       {"generate_tokens_per_second", per_second(1.0 * options.generate * options.parallel, generation)},
-      {"generate_gigabytes_per_second", per_second(BytesPerStep(options, plan) * options.generate / 1e9, generation)},
+      {"generate_gigabytes_per_second", per_second(GenerationBytes(options, plan) / 1e9, generation)},
       {"prompt", options.prompt},
       {"generate", options.generate},
       {"depth", options.depth},

@@ -2,32 +2,15 @@
 
 #include <algorithm>
 #include <cfenv>
+#include <chrono>
+
+#include "runtime/completion.h"
 
 namespace lodger {
 namespace {
 
-// Lets a caller wait for work on the engine's thread, and throws what that work threw.
-class Completion {
- public:
-  void Set(std::optional<Failure> failure) noexcept {
-    const std::lock_guard lock(mutex_);
-    failure_ = std::move(failure);
-    done_ = true;
-    changed_.notify_one();  // under the lock, since the waiter may then destroy this
-  }
-
-  void Wait() {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return done_; });
-    if (failure_) failure_->Throw();
-  }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  bool done_ = false;
-  std::optional<Failure> failure_;
-};
+// Spare blocks outlast the gap between a program's calls, but not a person's pause.
+constexpr std::chrono::seconds kIdleBeforeFreeing{1};
 
 class LogitsJob final : public Job {
  public:
@@ -51,7 +34,11 @@ struct Engine::WaitingTask {
 };
 
 Engine::Engine(const Plan& plan, std::unique_ptr<Executable> executable)
-    : plan_(plan), executable_(std::move(executable)), pool_(*executable_), cache_(plan.options.context) {
+    : plan_(plan),
+      causal_(plan.causal()),
+      executable_(std::move(executable)),
+      pool_(plan, *executable_),
+      cache_(pool_, plan.options.context) {
   runs_.reserve(plan.options.max_outputs);
   owners_.reserve(plan.options.max_outputs);
   thread_ = std::thread([this] { Serve(); });
@@ -62,10 +49,18 @@ Engine::~Engine() {
   thread_.join();
 }
 
-void Engine::Submit(std::shared_ptr<Job> job) {
+void Engine::Submit(std::span<const std::shared_ptr<Job>> jobs) {
+  std::list<Entry> entries;
+  for (const std::shared_ptr<Job>& job : jobs) {
+    // No step could take such a job, so it would never end.
+    if (job->tokens.empty() || job->tokens.size() > static_cast<size_t>(plan_.options.context)) {
+      Fail(ErrorCode::kInternal, "A job of ", job->tokens.size(), " tokens cannot run in this context.");
+    }
+    entries.push_back({job, Sequence(pool_), job->first_output});
+  }
   const std::lock_guard lock(mutex_);
   if (stopping_) Failure::Cancelled().Throw();
-  submitted_.push_back({std::move(job), Sequence(pool_)});
+  submitted_.splice(submitted_.end(), entries);
   wake_.notify_one();
 }
 
@@ -89,8 +84,9 @@ void Engine::RunAlone(const Task& task) {
 }
 
 void Engine::Trim() {
-  RunAlone([this](Executable& executable, PagePool& /*pool*/, const std::atomic<bool>& /*stop*/) {
+  RunAlone([this](Executable& executable, BlockPool& pool, const std::atomic<bool>& /*stop*/) {
     cache_.Clear();
+    pool.FreeSpares();
     executable.Trim();
   });
 }
@@ -127,14 +123,21 @@ void Engine::Serve() noexcept {
   for (WaitingTask* task : tasks_) task->completion.Set(Failure::Cancelled());
   running_.clear();
   cache_.Clear();
+  pool_.FreeSpares();
 }
 
 bool Engine::WaitForWork(WaitingTask*& task) {
   std::unique_lock lock(mutex_);
   lone_job_.reset();
-  wake_.wait(lock, [&] {
+  const auto has_work = [&] {
     return stopping_ || !(running_.empty() && queued_.empty() && submitted_.empty() && tasks_.empty());
-  });
+  };
+  if (pool_.HasSpares() && !wake_.wait_for(lock, kIdleBeforeFreeing, has_work)) {
+    lock.unlock();
+    pool_.FreeSpares();
+    lock.lock();
+  }
+  wake_.wait(lock, has_work);
   queued_.splice(queued_.end(), submitted_);
   if (stopping_) return false;
   task = tasks_.empty() ? nullptr : tasks_.front();
@@ -163,10 +166,7 @@ void Engine::Admit() {
     running_.splice(running_.end(), queued_, queued_.begin());
     Entry& entry = running_.back();
     try {
-      if (entry.job->uses_cache) {
-        auto found = cache_.Find(std::span(entry.job->tokens).first(entry.job->first_output));
-        if (found) entry.sequence = std::move(*found);
-      }
+      Resume(entry);
       entry.job->Start(entry.sequence.size());
     } catch (...) {
       entry.Fail();
@@ -174,25 +174,49 @@ void Engine::Admit() {
   }
 }
 
+void Engine::Resume(Entry& entry) {
+  const Job& job = *entry.job;
+  const bool is_long = IsLong(plan_, std::ssize(job.tokens));
+  if (!job.uses_cache) {
+    entry.sequence = Sequence(pool_, is_long);
+    return;
+  }
+  cache_.Keep(std::move(entry.sequence));
+  entry.sequence = cache_.Find(std::span(job.tokens).first(entry.next_output), is_long);
+  if (job.checkpoint) entry.sequence.Checkpoint(*job.checkpoint);
+}
+
+Run Engine::Prepare(Entry& entry, int32_t count, int32_t outputs) {
+  const auto tokens = std::span(entry.job->tokens).subspan(entry.sequence.size(), count);
+  Run run;
+  try {
+    run = entry.sequence.Prepare(tokens, outputs);
+  } catch (...) {
+    // Kept sequences, and spare blocks of other kinds, give way to live ones.
+    cache_.Clear();
+    pool_.FreeSpares();
+    run = entry.sequence.Prepare(tokens, outputs);
+  }
+  run.outputs_first = entry.job->only_first;
+  run.second_segment = entry.job->second_segment;
+  return run;
+}
+
 void Engine::Schedule(bool decoding, int32_t& tokens_left, int32_t& outputs_left) {
   for (Entry& entry : running_) {
     const int32_t position = entry.sequence.size();
     const int32_t pending = static_cast<int32_t>(entry.job->tokens.size()) - position;
     if (entry.ended || (pending == 1) != decoding) continue;
-    const int32_t silent = std::max(0, entry.job->first_output - position);
-    const int32_t count = std::min({pending, tokens_left, silent + outputs_left});
-    if (count == 0) continue;
-    const auto tokens = std::span(entry.job->tokens).subspan(position, count);
-    const int32_t outputs = std::max(0, count - silent);
+    int32_t count = std::min({pending, tokens_left, entry.sequence.LongestRun()});
+    int32_t outputs = position == 0 ? 1 : 0;
+    if (!entry.job->only_first) {
+      const int32_t silent = std::max(0, entry.next_output - position);
+      count = std::min(count, silent + outputs_left);
+      outputs = std::max(0, count - silent);
+    }
+    if (count == 0 || outputs > outputs_left || (!causal_ && count < pending)) continue;
     try {
-      try {
-        runs_.push_back(entry.sequence.Prepare(tokens, outputs));
-      } catch (...) {
-        // Kept sequences give way to live ones.
-        if (cache_.empty()) throw;
-        cache_.Clear();
-        runs_.push_back(entry.sequence.Prepare(tokens, outputs));
-      }
+      runs_.push_back(Prepare(entry, count, outputs));
     } catch (...) {
       entry.Fail();
       continue;
@@ -210,7 +234,9 @@ void Engine::Step() {
   int32_t outputs_left = plan_.options.max_outputs;
   Schedule(/*decoding=*/true, tokens_left, outputs_left);
   Schedule(/*decoding=*/false, tokens_left, outputs_left);
-  if (!runs_.empty() && Execute()) Deliver();
+  if (runs_.empty()) return;
+  if (Execute()) return Deliver();
+  for (Entry* entry : owners_) entry->sequence.RollBack(entry->sequence.size());
 }
 
 bool Engine::Execute() {
@@ -238,7 +264,10 @@ void Engine::Deliver() {
       for (int32_t row = 0; row < runs_[i].outputs; ++row) {
         entry.job->Accept(executable_->Output(output + row), sampler_);
       }
+      entry.next_output += runs_[i].outputs;
       entry.ended = entry.sequence.tokens().size() == entry.job->tokens.size();
+      // Past the length where RoPE changes, all that the sequence has stored is turned by the wrong angles.
+      if (IsLong(plan_, std::ssize(entry.job->tokens)) != entry.sequence.is_long()) Resume(entry);
     } catch (...) {
       entry.Fail();
     }

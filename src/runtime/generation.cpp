@@ -18,6 +18,18 @@ bool BeginsText(std::span<const int32_t> prompt, const Request& request, const T
   });
 }
 
+// The next turn of a chat repeats this prompt up to the end of its last message, but a template may write the opening
+// of the reply differently once that reply is history. The same place serves a prompt that is repeated, since few
+// tokens follow it. Where no message ends, the tail is one that a step reads about as fast as a single token.
+int32_t LastingPrefix(std::span<const int32_t> prompt, const std::vector<int32_t>& end_tokens) {
+  constexpr int32_t kShortTail = 8;
+  const auto size = static_cast<int32_t>(prompt.size());
+  for (int32_t length = size; length > std::max(0, size - kPageTokens); --length) {
+    if (std::ranges::count(end_tokens, prompt[length - 1]) > 0) return std::min(length, size - 1);
+  }
+  return std::max(0, size - kShortTail);
+}
+
 Json ToJson(Candidate logprob) { return Json::Object{{"id", logprob.id}, {"logprob", double{logprob.value}}}; }
 
 Json ToJson(std::span<const Candidate> logprobs, size_t tokens) {
@@ -45,6 +57,7 @@ Generation::Generation(std::vector<int32_t> prompt, const Request& request, Gene
   tokens = std::move(prompt);
   first_output = prompt_tokens_ - 1;
   uses_cache = true;
+  checkpoint = LastingPrefix(tokens, setting_.end_tokens);
   if (sampling_.repeat_penalty != 1) {
     for (const int32_t token : tokens) counts_[token] = 0;
   }

@@ -1,8 +1,10 @@
 #include "runtime/memory_verdict.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/checked.h"
+#include "runtime/sequence.h"
 
 namespace lodger {
 namespace {
@@ -16,10 +18,21 @@ constexpr std::string_view kTooLarge = "too_large";
 
 std::string Megabytes(uint64_t bytes) { return Concat(Grouped(DivideUp<uint64_t>(bytes, 1'000'000)), " MB"); }
 
-Verdict Judge(const MemoryNeeds& needs, uint64_t context, std::optional<uint64_t> available) {
+// The most that a sequence of this length holds, its checkpoints included.
+uint64_t StateBytes(const Plan& plan, const MemoryNeeds& needs, uint64_t tokens) {
+  uint64_t bytes = tokens * needs.state_bytes_per_token + Sequence::kMaxRecurrentBlocks * needs.recurrent_bytes;
+  if (plan.Keeps(StateKind::kWindow)) {
+    const uint64_t pages = Sequence::MaxWindowPages(plan.window(), plan.options.max_tokens);
+    bytes += std::min(tokens, pages * kPageTokens) * needs.window_bytes_per_token;
+  }
+  return bytes;
+}
+
+Verdict Judge(const Plan& plan, const MemoryNeeds& needs, std::optional<uint64_t> available) {
   if (!available) return {"unknown", "The system does not tell how much memory is available."};
+  const uint64_t context = plan.options.context;
   const auto with = [&](uint64_t tokens) {
-    return needs.weight_bytes + needs.work_bytes + tokens * needs.state_bytes_per_token;
+    return needs.weight_bytes + needs.work_bytes + StateBytes(plan, needs, tokens);
   };
   const std::string there_is = Concat(", and ", Grouped(*available / 1'000'000), " MB is available.");
   const std::string in_full = Concat("With a full context the model needs ", Megabytes(with(context)), there_is);
@@ -28,19 +41,22 @@ Verdict Judge(const MemoryNeeds& needs, uint64_t context, std::optional<uint64_t
     return {kTooLarge, Concat("The model needs at least ", Megabytes(least), there_is,
                               " Close other programs, or use a smaller model or quantisation.")};
   }
-  const uint64_t pages = (*available - with(0)) / (needs.state_bytes_per_token * kPageTokens);
-  return {"tight", Concat(in_full, " A context of ", Grouped(pages * kPageTokens), " tokens fits.")};
+  uint64_t fitting = 0;
+  for (uint64_t step = std::bit_floor(context); step >= kPageTokens; step /= 2) {
+    if (with(fitting + step) <= *available) fitting += step;
+  }
+  return {"tight", Concat(in_full, " A context of ", Grouped(fitting), " tokens fits.")};
 }
 
 }  // namespace
 
 Json DescribeMemory(const Plan& plan, std::optional<uint64_t> available_bytes) {
   const MemoryNeeds needs = MemoryNeedsOf(plan);
-  const uint64_t state_bytes = needs.state_bytes_per_token * plan.options.context;
-  const Verdict verdict = Judge(needs, plan.options.context, available_bytes);
+  const uint64_t state_bytes = StateBytes(plan, needs, plan.options.context);
+  const Verdict verdict = Judge(plan, needs, available_bytes);
   return Json::Object{{"weight_bytes", needs.weight_bytes},
                       {"work_bytes", needs.work_bytes},
-                      {"state_bytes_per_token", needs.state_bytes_per_token},
+                      {"state_bytes_per_token", needs.state_bytes_per_token + needs.window_bytes_per_token},
                       {"state_bytes", state_bytes},
                       {"total_bytes", needs.weight_bytes + needs.work_bytes + state_bytes},
                       {"available_bytes", available_bytes ? Json(*available_bytes) : Json()},
@@ -49,7 +65,7 @@ Json DescribeMemory(const Plan& plan, std::optional<uint64_t> available_bytes) {
 }
 
 void RequireRoom(const Plan& plan, uint64_t available_bytes) {
-  const Verdict verdict = Judge(MemoryNeedsOf(plan), plan.options.context, available_bytes);
+  const Verdict verdict = Judge(plan, MemoryNeedsOf(plan), available_bytes);
   if (verdict.name == kTooLarge) Fail(ErrorCode::kOutOfMemory, verdict.advice);
 }
 

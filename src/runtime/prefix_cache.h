@@ -2,11 +2,10 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <vector>
 
-#include "runtime/pages.h"
+#include "runtime/sequence.h"
 
 namespace lodger {
 
@@ -15,15 +14,16 @@ class PrefixCache {
   static constexpr size_t kMaxSequences = 4;
 
   // The sequences hold at most `max_tokens` together. Those used longest ago go first.
-  explicit PrefixCache(int32_t max_tokens);
+  PrefixCache(BlockPool& pool, int32_t max_tokens);
 
-  // A fork that holds as much of the start of `tokens` as any sequence does, unless that is nothing.
-  std::optional<Sequence> Find(std::span<const int32_t> tokens) const;
+  // A fork that holds as much of the start of `tokens` as any sequence of that kind can give, which may be nothing. If
+  // `tokens` part from a sequence far from any checkpoint, the fork will keep one there.
+  Sequence Find(std::span<const int32_t> tokens, bool is_long) const;
   void Keep(Sequence sequence) noexcept;
-  bool empty() const { return sequences_.empty(); }
   void Clear() noexcept { sequences_.clear(); }
 
  private:
+  BlockPool& pool_;
   int32_t max_tokens_;
   std::vector<Sequence> sequences_;  // the most recent last
 };

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/blueprint.h"
+#include "runtime/sequence.h"
 
 namespace lodger {
 namespace {
@@ -18,22 +19,21 @@ void WriteLogits(const std::string& path, const LoadOptions& options, const Json
   const Blueprint blueprint(*files, *backend, options);
   Progress progress;
   const auto executable = backend->Compile(blueprint.plan, progress);
-  std::vector<int32_t> pages;
-  int32_t position = 0;
+  int64_t length = 0;
+  for (const Json& batch : batches.AsArray("BATCHES")) length += std::ssize(batch.AsArray("a batch"));
+  BlockPool pool(blueprint.plan, *executable);
+  Sequence sequence(pool, IsLong(blueprint.plan, length));
   for (const Json& batch : batches.AsArray("BATCHES")) {
     std::vector<int32_t> tokens;
     for (const Json& id : batch.AsArray("a batch")) tokens.push_back(static_cast<int32_t>(id.AsInteger("an id")));
     const auto count = static_cast<int32_t>(tokens.size());
-    while (std::ssize(pages) * kPageTokens < position + count) {
-      executable->AllocateBlock(StateKind::kFull, pages.emplace_back(static_cast<int32_t>(pages.size())));
-    }
-    const Run run = {tokens, position, pages, count};
+    const Run run = sequence.Prepare(tokens, count);
     executable->Execute({&run, 1}, {});
     for (int32_t row = 0; row < count; ++row) {
       const std::span<const float> logits = executable->Output(row);
       std::fwrite(logits.data(), sizeof(float), logits.size(), stdout);
     }
-    position += count;
+    sequence.Commit(run);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <new>
 
+#include "runtime/fake_executable.h"
 #include "runtime/model.h"
 #include "runtime/model_parts.h"
 #include "support/tiny_model.h"
@@ -83,6 +84,36 @@ TEST(OutOfMemory, AtAnyStepIsThatErrorOrTheRightReplyAndLeaksNothing) {
     ASSERT_TRUE(right) << round;
   }
   EXPECT_GT(failed, kRounds / 2);
+}
+
+TEST(OutOfMemory, AtEachAllocationLeavesEveryKindOfStateFitForUse) {
+  Plan plan = testing::FakePlan(testing::kEveryKind);
+  plan.long_after = 170;
+  // The second parts from the first where that has no checkpoint, and crosses the length at which RoPE changes.
+  const std::vector<int32_t> first = testing::Counting(0, 160);
+  const std::vector<int32_t> second = testing::Joined(testing::Counting(0, 90), testing::Counting(500, 79));
+  int failed = 0;
+  for (int64_t fail_at = 0, left = -1; left < 0; ++fail_at) {
+    testing::FakeEngine fake(plan);
+    const std::array jobs = {fake.MakeJob(first, 3), fake.MakeJob(first, 3), fake.MakeJob(second, 4)};
+    allocations_left = fail_at;
+    failures_in_a_row = 2;  // the engine tries once more
+    for (const auto& job : jobs) {
+      try {
+        fake.engine.Submit(job);
+      } catch (const std::bad_alloc&) {
+        continue;
+      }
+      failed += job->Wait() != 0 ? 1 : 0;
+    }
+    failures_in_a_row = 0;
+    left = allocations_left;
+    ASSERT_EQ(fake.Submit(second, 4)->Wait(), 0) << fail_at;
+    ASSERT_EQ(fake.Submit(first, 3)->Wait(), 0) << fail_at;
+    fake.engine.Trim();
+    ASSERT_EQ(fake.record.Blocks(), 0U) << fail_at;
+  }
+  EXPECT_GT(failed, 20);
 }
 
 }  // namespace

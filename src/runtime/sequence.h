@@ -1,0 +1,86 @@
+// What the model remembers of a run of tokens. All that depends on the kind of state lies behind these calls.
+//
+// Blocks are taken as a sequence fills, and shared until one of the sharers writes. Full pages serve for any earlier
+// length. Window pages go once the window has passed them, and a recurrent block serves for one length alone, so with
+// either kind a sequence can be sure to go back only to a checkpoint.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "runtime/block_pool.h"
+
+namespace lodger {
+
+// Whether a text of this length turns by the plan's long frequencies.
+inline bool IsLong(const Plan& plan, int64_t length) { return plan.long_after > 0 && length > plan.long_after; }
+
+class Sequence {
+ public:
+  static constexpr int32_t kMaxCheckpoints = 3;
+  // One for each checkpoint, and the two of a run.
+  static constexpr int32_t kMaxRecurrentBlocks = kMaxCheckpoints + 2;
+  // However long the sequence, if no run has more than `max_tokens`.
+  static int64_t MaxWindowPages(int32_t window, int32_t max_tokens);
+
+  explicit Sequence(BlockPool& pool, bool is_long = false) : pool_(&pool), is_long_(is_long) {}
+  Sequence(Sequence&& other) noexcept : pool_(other.pool_) { *this = std::move(other); }
+  Sequence& operator=(Sequence&& other) noexcept;
+  ~Sequence();
+
+  std::span<const int32_t> tokens() const { return tokens_; }
+  int32_t size() const { return static_cast<int32_t>(tokens_.size()); }
+  bool is_long() const { return is_long_; }
+  bool is_recurrent() const { return pool_->Keeps(StateKind::kRecurrent); }
+  int32_t last_checkpoint() const { return checkpoints_.empty() ? 0 : checkpoints_.back().position; }
+
+  // How many tokens the two begin with in common.
+  int32_t CommonPrefix(std::span<const int32_t> tokens) const;
+  // The greatest length, up to `limit`, that the sequence still has the state to go on from.
+  int32_t Resumable(int32_t limit) const;
+  // The first Resumable(limit) tokens and their checkpoints, as a sequence of their own on shared blocks.
+  Sequence Fork(int32_t limit) const;
+  // Forgets all but the first Resumable(limit) tokens and their checkpoints.
+  void RollBack(int32_t limit) noexcept;
+  // Copies whichever pages are shared.
+  void Unshare();
+
+  // Keeps the means to go back to `position`, which may lie ahead; if it is too late for that, to the present length.
+  // Past kMaxCheckpoints one goes, but never one of the last two.
+  void Checkpoint(int32_t position);
+  // The most tokens that the next run may have: recurrent state can be kept only where a run ends.
+  int32_t LongestRun() const;
+
+  // Makes room for `tokens`, and gives the run that computes them. If it throws, the sequence is still whole.
+  // Otherwise Commit must follow, or RollBack if the run was not executed to its end.
+  Run Prepare(std::span<const int32_t> tokens, int32_t outputs);
+  void Commit(const Run& run) noexcept;
+
+ private:
+  struct Mark {
+    int32_t position = 0;
+    int32_t recurrent = kNoBlock;  // until the position is reached
+  };
+
+  size_t FirstWindowPage(int32_t position) const;
+  int32_t RecurrentAt(int32_t length) const;
+  void DropCheapestCheckpoint() noexcept;
+  void DropPassedWindowPages() noexcept;
+  void MakeWritable(StateKind kind, std::vector<int32_t>& pages, size_t first);
+  std::span<const int32_t> PreparePages(StateKind kind, std::vector<int32_t>& pages, size_t end);
+  void KeepPages(StateKind kind, std::vector<int32_t>& pages, size_t count) noexcept;
+
+  BlockPool* pool_;
+  bool is_long_ = false;
+  std::vector<int32_t> tokens_;
+  std::vector<int32_t> pages_;
+  std::vector<int32_t> window_pages_;  // kNoBlock where one has gone
+  // The state after tokens_. A run that updates it in place takes it away until Commit, so that nothing can find it
+  // half written.
+  int32_t recurrent_ = kNoBlock;
+  int32_t unfinished_ = kNoBlock;  // what the prepared run writes
+  std::vector<Mark> checkpoints_;  // by position
+};
+
+}  // namespace lodger
