@@ -103,6 +103,15 @@ _QWEN = [
         converts=False,
     ),
     FamilyModel(
+        "qwen3-moe-dense-layers",
+        sizes("qwen3_moe", 6, 34, 41, 2, 1, head_dim=12, norm_topk_prob=True, **experts(4, 2, 19))
+        | {"decoder_sparse_step": 2, "mlp_only_layers": [3], "attention_bias": True}
+        | {"use_sliding_window": True, "sliding_window": 19},
+        [{"sliding_window": 20}],
+        converts=False,
+        prompt_tokens=70,
+    ),
+    FamilyModel(
         "qwen3.5",
         sizes("qwen3_5_text", 3, 58, 75, 3, 1, head_dim=40, layer_types=[SCAN, FULL, SCAN])
         | scan(2, 6, 20, 12, taps=3)
@@ -149,7 +158,8 @@ _PHI = [
         dtype="F16",
     ),
     _PHI4_MINI,
-    replace(_PHI4_MINI, name="phi4-mini-short", prompt_tokens=128, load_options={"context": 128}),
+    # The longest text that still takes short_factor.
+    replace(_PHI4_MINI, name="phi4-mini-short", prompt_tokens=128),
 ]
 
 _SMOLLM3 = [
@@ -184,6 +194,15 @@ _GEMMA = [
         wrapper={"model_type": "gemma3", "vision_config": {"model_type": "siglip_vision_model", **_TOWER}},
         dtype="BF16",
         shards=2,
+    ),
+    # As in the 4B's config, nearly everything is left to Transformers' defaults.
+    FamilyModel(
+        "gemma3-defaults",
+        {"model_type": "gemma3_text", "num_hidden_layers": 6, "hidden_size": 24, "intermediate_size": 20}
+        | {"sliding_window": 7},
+        [{"query_pre_attn_scalar": 128}, {"rope_theta": 1e4}, {"rope_local_base_freq": 1e6}],
+        dtype="BF16",
+        prompt_tokens=18,
     ),
     FamilyModel(
         "gemma3-own-scale",
@@ -255,10 +274,17 @@ _LFM2 = [
         sizes("lfm2", 3, 54, 77, 3, 3, layer_types=["conv", FULL, "conv"], conv_L_cache=5, conv_bias=False)
         | lfm2_block(False, 256),
     ),
+    FamilyModel(
+        "lfm2-biases",
+        sizes("lfm2", 2, 42, 100, 3, 1, full_attn_idxs=[1], conv_L_cache=2, conv_bias=True) | lfm2_block(True, 7, 1.3),
+        converts=False,
+    ),
 ]
 
 FAMILIES = {case.name: case for case in [*_QWEN, *_PHI, *_SMOLLM3, *_GEMMA, *_LFM2]}
 # These have rows and heads of whole blocks of 32, so they can be quantised, and so can their keys and values.
 IN_BLOCKS = [name for name, case in FAMILIES.items() if case.settings["hidden_size"] % 32 == 0]
-# Between them: the scan, both convolutions, experts, GELU, head norms, a soft cap and per-layer embeddings.
-EVERY_KERNEL = ["qwen3.5", "qwen3.5-multimodal", "lfm2", "qwen3-moe", "gemma4", "gemma4-experts"]
+# Between them: the scan, both convolutions, experts, GELU, head norms, a soft cap, per-layer embeddings and
+# partial RoPE. Each comes with the quantisation to run it in.
+EVERY_KERNEL = [("qwen3.5", None), ("qwen3-moe", None), ("gemma4", None), ("phi4-mini", None)]
+EVERY_KERNEL += [("qwen3.5-multimodal", "Q8_0"), ("lfm2", "Q8_0"), ("gemma4-experts", "Q4_0")]

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,7 +46,6 @@ class FamilyModel:
     prompt_tokens: int = PROMPT_TOKENS
     # The generator asks for another if a prompt has a near tie between experts.
     prompt_seed: int = 0
-    load_options: dict[str, Any] = field(default_factory=dict)
 
     @property
     def family(self) -> str:

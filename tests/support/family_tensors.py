@@ -15,12 +15,15 @@ _PREFIXES = {
     "gemma4": ("model.language_model.", ""),
     "qwen3_5": ("model.language_model.", ""),
 }
+# Gemma 3's multimodal configs leave these out. Every other config must state its sizes.
+_GEMMA3_DEFAULTS = {"num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256, "vocab_size": 262208}
 
 
 def text_shapes(config: Config, fused_experts: bool = False) -> Shapes:
-    """Takes a config that states its sizes, rather than leaving them to Transformers' defaults."""
     text = config.get("text_config", config)
     family = text["model_type"]
+    if family == "gemma3_text":
+        text = _GEMMA3_DEFAULTS | text
     hidden, vocabulary, layers = text["hidden_size"], text["vocab_size"], text["num_hidden_layers"]
     final_norm = "embedding_norm" if family == "lfm2" else "norm"
     shapes: Shapes = {"embed_tokens.weight": (vocabulary, hidden), **_norms(hidden, final_norm)}

@@ -2,6 +2,8 @@
 
 import json
 import struct
+from collections.abc import Mapping, Sequence
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -30,9 +32,23 @@ def write(path: Path, tensors: Tensors, dtype: str) -> None:
         start = len(body)
         body += encode(values, dtype).tobytes()
         header[name] = {"dtype": dtype, "shape": values.shape, "data_offsets": [start, len(body)]}
+    path.write_bytes(_framed(header) + body)
+
+
+def write_hollow(path: Path, shapes: Mapping[str, Sequence[int]]) -> None:
+    """BF16 zeros in a sparse file, which takes no room however large the model."""
+    header: dict[str, object] = {}
+    end = 0
+    for name, shape in shapes.items():
+        header[name] = {"dtype": "BF16", "shape": shape, "data_offsets": [end, end := end + 2 * prod(shape)]}
+    with path.open("wb") as file:
+        file.truncate(file.write(_framed(header)) + end)
+
+
+def _framed(header: dict[str, object]) -> bytes:
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
-    path.write_bytes(struct.pack("<Q", len(text)) + text + body)
+    return struct.pack("<Q", len(text)) + text
 
 
 def read(path: Path) -> Tensors:
