@@ -44,6 +44,10 @@ void FailCutShort(const MappedFile& file, std::string_view part, uint64_t end) {
        ", but the file has ", Grouped(file.bytes().size()), ". Download it again.");
 }
 
+void FailToExpress(std::string_view what) {
+  Fail(ErrorCode::kUnsupported, "A GGUF file cannot express ", what, ". Run the model from its folder instead.");
+}
+
 void FailDamaged(std::string_view path, std::string_view how) {
   Fail(ErrorCode::kBadModel, path, " is damaged: ", how, ". Download or convert it again.");
 }

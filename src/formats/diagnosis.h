@@ -13,6 +13,9 @@ namespace lodger {
 [[noreturn]] void FailCutShort(const MappedFile& file, std::string_view part, uint64_t end);
 [[noreturn]] void FailDamaged(std::string_view path, std::string_view how);
 
+// Throws kUnsupported, for a model that cannot be saved as GGUF.
+[[noreturn]] void FailToExpress(std::string_view what);
+
 // Throws kBadModel if `bytes` is what a failed download leaves: nothing, a Git LFS pointer, a web page or zeros.
 void RefuseFailedDownload(std::string_view path, std::string_view bytes);
 

@@ -1,6 +1,10 @@
 #include "formats/folder_checkpoint.h"
 
+#include <array>
+
+#include "formats/checkpoint_config.h"
 #include "formats/diagnosis.h"
+#include "formats/tensor_names.h"
 
 namespace lodger {
 namespace {
@@ -17,29 +21,39 @@ void RefuseQuantization(const Json& config, const std::string& source) {
   }
 }
 
-// A null in config.json stands, since it turns a default off.
-Json WithDefaults(const Architecture& architecture, const Json& config) {
-  Json settings = config;
-  const Json defaults = Json::Parse(architecture.defaults, "defaults");
-  for (const auto& [key, value] : defaults.AsObject("defaults")) {
-    if (config.Find(key) == nullptr) settings.Set(key, value);
-  }
-  if (defaults.Find("sliding_window") == nullptr) settings.Set("sliding_window", nullptr);
-  return settings;
+const ModelType& TypeOfConfig(const Architecture& architecture, const Json& config) {
+  return *architecture.FindType(config.Find("model_type")->AsString("model_type"));
 }
 
-// Transformers prefers the old "rope_scaling" to "rope_parameters", and what is inside either to what is beside it.
-Json UnifiedRope(const Json& settings) {
-  Json given = Json::Object();
-  for (const std::string_view key : {"rope_parameters", "rope_scaling"}) {
-    const Json* group = settings.Given(key);
-    if (group != nullptr && !group->AsObject(key).empty()) given = *group;
+// The text model's settings. A null in config.json stands, since it turns a default off.
+Settings WithDefaults(const Architecture& architecture, const Json& config, const std::string& source) {
+  const ModelType& type = TypeOfConfig(architecture, config);
+  const Json* text = type.multimodal ? config.Given("text_config") : nullptr;
+  Json::Object members = (text != nullptr ? *text : config).AsObject("text_config");
+  Json settings = std::move(members);
+  if (config.Given("tie_word_embeddings") != nullptr && *config.Given("tie_word_embeddings") == Json(true)) {
+    settings.Set("tie_word_embeddings", true);
   }
+  Json defaults = Json::Parse(architecture.defaults, "defaults");
+  const Json others = Json::Parse(type.other_defaults, "defaults");
+  for (const auto& [key, value] : others.AsObject("defaults")) defaults.Set(key, value);
+  for (const auto& [key, value] : defaults.AsObject("defaults")) {
+    if (settings.Find(key) == nullptr) settings.Set(key, value);
+  }
+  for (const std::string_view key : {"sliding_window", "attention_bias", "mlp_bias", "local_rope_parameters"}) {
+    if (defaults.Find(key) == nullptr) settings.Set(key, nullptr);
+  }
+  return {std::move(settings), source};
+}
+
+// What is inside the group of settings prevails over what is beside it.
+Json UnifiedRope(const Json& given, const Json& settings) {
   const auto either = [&](std::string_view key) {
     return given.Given(key) != nullptr ? given.Given(key) : settings.Given(key);
   };
   const Json* named = given.Given("rope_type") != nullptr ? given.Given("rope_type") : given.Given("type");
-  const std::string type = named != nullptr ? named->AsString("rope_type") : "default";
+  std::string type = named != nullptr ? named->AsString("rope_type") : "default";
+  if (type == "mrope") type = "default";  // in text, its three positions are the same
 
   Json::Object members;
   for (const auto& [key, value] : given.AsObject("rope_parameters")) {
@@ -64,6 +78,27 @@ Json UnifiedRope(const Json& settings) {
   return rope;
 }
 
+// Transformers prefers the old "rope_scaling" to "rope_parameters".
+void UnifyRopes(Settings& settings) {
+  Json given = Json::Object();
+  for (const std::string_view key : {"rope_parameters", "rope_scaling"}) {
+    const Json* group = settings.Given(key);
+    if (group != nullptr && !group->AsObject(key).empty()) given = *group;
+  }
+  settings.Set("rope_parameters", UnifiedRope(given, settings.values()));
+  if (const Json* local = settings.Given("local_rope_parameters")) {
+    settings.Set("local_rope_parameters", UnifiedRope(*local, settings.values()));
+  }
+}
+
+void RequireConfiguredBiases(const Architecture& architecture, const Settings& settings, const TensorSet& tensors) {
+  constexpr std::array<std::string_view, 4> kAttention = {"attn_q", "attn_k", "attn_v", "attn_output"};
+  constexpr std::array<std::string_view, 3> kMlp = {"ffn_gate", "ffn_up", "ffn_down"};
+  RequireBiases(tensors, architecture.biased);
+  if (settings.Flag("attention_bias")) RequireBiases(tensors, kAttention);
+  if (settings.Flag("mlp_bias")) RequireBiases(tensors, kMlp);
+}
+
 void TieEmbeddings(bool tied, const std::string& source, TensorSet& tensors) {
   const auto output = tensors.find("output.weight");
   if (!tied && output == tensors.end()) {
@@ -85,23 +120,34 @@ const Architecture& ArchitectureOfConfig(const Json& config, const std::string& 
   if (type == nullptr || !type->is_string()) FailDamaged(source, "it does not name a model_type");
   const Architecture& architecture = FindArchitecture(type->AsString("model_type"), Naming::kFolder, source);
   RefuseQuantization(config, source);
-  if (const Json* experts = config.Given("num_local_experts")) {
-    const int64_t count = BlamingFile(source, [&] { return experts->AsInteger("num_local_experts"); });
-    if (count > 1) FailOnExperts(source, count);
+  const Json* text = TypeOfConfig(architecture, config).multimodal ? config.Given("text_config") : nullptr;
+  if (text == nullptr) return architecture;
+  RefuseQuantization(*text, source);
+  const Json* inner = text->Given("model_type");
+  if (inner != nullptr && (!inner->is_string() || architecture.FindType(inner->AsString("")) == nullptr)) {
+    Settings(*text, source, "text_config.").Refuse("model_type", "is " + ShownSetting(*inner));
   }
   return architecture;
 }
 
 Checkpoint ReadFolderCheckpoint(const Architecture& architecture, const Json& config, const std::string& source,
-                                std::span<const StoredTensor> tensors) {
+                                std::span<const StoredTensor> tensors, Task task) {
   return BlamingFile(source, [&] {
-    Json settings = WithDefaults(architecture, config);
-    settings.Set("rope_parameters", UnifiedRope(settings));
+    Settings settings = WithDefaults(architecture, config, source);
+    settings.Rename("num_local_experts", "num_experts");
+    const int64_t experts = ExpertCount(architecture, settings, "num_experts", 1);
     Checkpoint checkpoint{.architecture = std::string(architecture.gguf_name),
-                          .config = CompleteConfig(settings, Naming::kFolder, source),
-                          .tensors = NameTensors(architecture, tensors, Naming::kFolder)};
-    const Json* tied = settings.Given("tie_word_embeddings");
-    TieEmbeddings(tied != nullptr && tied->AsBool("tie_word_embeddings"), source, checkpoint.tensors);
+                          .tensors = NameTensors(architecture, tensors, Naming::kFolder, experts)};
+    if (architecture.from_folder != nullptr) architecture.from_folder(settings, checkpoint.tensors);
+    settings.RefuseUnless(R"({"per_layer_config": {}})");
+    if (!architecture.encoder) {
+      settings.RefuseUnless(R"({"is_causal": true, "use_bidirectional_attention": false})");
+      UnifyRopes(settings);
+    }
+    checkpoint.config = CompleteConfig(architecture, settings.values(), Naming::kFolder, source);
+    if (task == Task::kGenerate) TieEmbeddings(settings.Flag("tie_word_embeddings"), source, checkpoint.tensors);
+    FitToTask(task, checkpoint);
+    RequireConfiguredBiases(architecture, settings, checkpoint.tensors);
     return checkpoint;
   });
 }

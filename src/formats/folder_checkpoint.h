@@ -6,6 +6,7 @@
 
 #include "formats/architectures.h"
 #include "formats/model_files.h"
+#include "formats/model_task.h"
 #include "formats/stored_tensor.h"
 
 namespace lodger {
@@ -14,6 +15,6 @@ namespace lodger {
 const Architecture& ArchitectureOfConfig(const Json& config, const std::string& source);
 
 Checkpoint ReadFolderCheckpoint(const Architecture& architecture, const Json& config, const std::string& source,
-                                std::span<const StoredTensor> tensors);
+                                std::span<const StoredTensor> tensors, Task task);
 
 }  // namespace lodger

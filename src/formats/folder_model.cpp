@@ -10,6 +10,7 @@
 #include "formats/folder_checkpoint.h"
 #include "formats/generation_settings.h"
 #include "formats/safetensors.h"
+#include "formats/tensor_names.h"
 
 namespace lodger {
 namespace {
@@ -267,7 +268,10 @@ Json FolderModel::GenerationDefaults() const {
     }
     AppendEndTokens(settings, ends);
   });
-  BlamingFile(JoinPath(path_, "config.json"), [&] { AppendEndTokens(config_, ends); });
+  BlamingFile(JoinPath(path_, "config.json"), [&] {
+    AppendEndTokens(config_, ends);
+    if (const Json* text = config_.Given("text_config")) AppendEndTokens(*text, ends);
+  });
   defaults.Set("eos_token_id", DistinctTokenIds(ends));
   if (Json::Array names = UnappliedSettings(settings); !names.empty()) defaults.Set("unapplied", std::move(names));
   return defaults;
@@ -290,7 +294,15 @@ Checkpoint FolderModel::ReadCheckpoint() const {
   const std::string source = JoinPath(path_, "config.json");
   const Architecture& architecture = ArchitectureOfConfig(config_, source);
   if (weights_problem_) throw Error(*weights_problem_);
-  return ReadFolderCheckpoint(architecture, config_, source, tensors_);
+  try {
+    return ReadFolderCheckpoint(architecture, config_, source, tensors_, ReadTaskSettings(*this).task);
+  } catch (const Error& error) {
+    throw InOwnNames(error);
+  }
+}
+
+Error FolderModel::InOwnNames(const Error& error) const {
+  return {error.code(), WithFolderNames(ArchitectureOfConfig(config_, path_), tensors_, error.what())};
 }
 
 }  // namespace lodger

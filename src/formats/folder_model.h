@@ -21,6 +21,7 @@ class FolderModel final : public ModelFiles {
   Json GenerationDefaults() const override;
   Json Describe() const override;
   Checkpoint ReadCheckpoint() const override;
+  Error InOwnNames(const Error& error) const override;
 
  private:
   bool Has(std::string_view name) const;

@@ -1,166 +1,154 @@
 #include "formats/gguf_checkpoint.h"
 
-#include <cmath>
+#include <set>
 
-#include "base/yarn.h"
-#include "formats/architectures.h"
+#include "formats/checkpoint_config.h"
 #include "formats/diagnosis.h"
+#include "formats/gguf_rope.h"
+#include "formats/tensor_names.h"
 
 namespace lodger {
 namespace {
 
-// The keys that begin with the architecture's name.
-class FamilyKeys {
- public:
-  FamilyKeys(const GgufMetadata& metadata, std::string_view architecture)
-      : metadata_(&metadata), prefix_(Concat(architecture, ".")) {}
+constexpr std::string_view kPredictionLayers = "nextn_predict_layers";
 
-  const std::string& path() const { return metadata_->path(); }
-  std::optional<bool> Bool(std::string_view key) const { return metadata_->Bool(Full(key)); }
-  std::optional<std::string_view> String(std::string_view key) const { return metadata_->String(Full(key)); }
-
-  std::optional<double> Real(std::string_view key) const {
-    const std::optional<double> value = metadata_->Real(Full(key));
-    if (value && !std::isfinite(*value)) FailDamaged(path(), Concat(Full(key), " is ", *value));
-    return value;
+void CopySetting(const Settings& keys, const Setting& setting, Json& config) {
+  if (setting.gguf_key.empty() || config.Find(setting.config_key) != nullptr) return;
+  if (setting.real) {
+    if (const auto value = keys.Real(setting.gguf_key)) config.Set(setting.config_key, *value);
+  } else if (const auto count = keys.Integer(setting.gguf_key)) {
+    config.Set(setting.config_key, *count);
   }
+}
 
-  // Takes one value, or the same value for each layer.
-  std::optional<int64_t> Count(std::string_view key) const {
-    const auto values = metadata_->Integers(Full(key));
-    if (!values) return std::nullopt;
-    if (values->empty()) FailDamaged(path(), Concat(Full(key), " is an empty array"));
-    for (const int64_t value : *values) {
-      if (value != values->front()) Refuse(key, "differs from layer to layer");
+Json ReadSettings(const Architecture& architecture, const Settings& keys, const TensorSet& tensors) {
+  Json config = Json::Parse(architecture.gguf_defaults, "defaults");
+  if (config.Find("hidden_act") == nullptr) config.Set("hidden_act", "silu");
+  // Older files have no key for it.
+  const auto embedding = tensors.find("token_embd.weight");
+  if (embedding == tensors.end()) FailDamaged(keys.source(), "it has no tensor token_embd.weight");
+  config.Set("vocab_size", embedding->second.rows);
+
+  if (architecture.from_gguf != nullptr) architecture.from_gguf(keys, tensors, config);
+  for (const CountSetting& setting : kCountSettings) CopySetting(keys, {setting.config_key, setting.gguf_key}, config);
+  for (const Setting& setting : architecture.settings) CopySetting(keys, setting, config);
+  if (keys.Integer(kWindowSetting.gguf_key) == 0) config.Set(kWindowSetting.config_key, nullptr);
+  const Setting epsilon = architecture.Epsilon();
+  if (keys.Given(epsilon.gguf_key) == nullptr)
+    FailDamaged(keys.source(), Concat("it does not give ", epsilon.gguf_key));
+  CopySetting(keys, epsilon, config);
+  if (!architecture.encoder) config.Set("rope_parameters", RopeOfKeys(keys));
+  return config;
+}
+
+// The converter may join the queries, keys and values of any family. Keys and values are of one size.
+void SplitJoinedProjections(const Architecture& architecture, TensorSet& tensors) {
+  TensorSet parts;
+  std::vector<std::string> joined;
+  for (const auto& [name, whole] : tensors) {
+    const std::string layer = Concat("blk.", LayerOf(name), ".");
+    const auto output = RoleOf(name) == "attn_qkv" ? tensors.find(layer + "attn_output.weight") : tensors.end();
+    if (output == tensors.end()) continue;
+    const bool is_bias = name.ends_with(".bias") && whole.rows == 1;
+    const int64_t queries = output->second.columns * (architecture.gated_queries ? 2 : 1);
+    const int64_t rest = (is_bias ? whole.columns : whole.rows) - queries;
+    if (rest < 2 || rest % 2 != 0) {
+      FailDamaged(whole.file->path(), Concat("tensor ", Quoted(name), " does not fit ", output->first));
     }
-    return values->front();
-  }
-
-  [[noreturn]] void Refuse(std::string_view key, std::string_view how) const {
-    Fail(ErrorCode::kUnsupported, "In ", path(), ", ", Full(key), " ", how, ". Lodger cannot run such a model.");
-  }
-
- private:
-  std::string Full(std::string_view key) const { return Concat(prefix_, key); }
-
-  const GgufMetadata* metadata_;
-  std::string prefix_;
-};
-
-void ReadYarn(const FamilyKeys& keys, double factor, Json& rope) {
-  const int64_t original = keys.Count("rope.scaling.original_context_length").value_or(0);
-  rope.Set("original_max_position_embeddings", original != 0 ? original : keys.Count("context_length").value_or(0));
-  if (const auto beta = keys.Real("rope.scaling.yarn_beta_fast")) rope.Set("beta_fast", *beta);
-  if (const auto beta = keys.Real("rope.scaling.yarn_beta_slow")) rope.Set("beta_slow", *beta);
-  // A negative value means "the usual".
-  if (const double mix = keys.Real("rope.scaling.yarn_ext_factor").value_or(1); mix >= 0 && mix != 1) {
-    keys.Refuse("rope.scaling.yarn_ext_factor", Concat("is ", mix));
-  }
-  const double usual = YarnAttentionFactor(factor);
-  const double damping = YarnAttentionFactor(factor, keys.Real("rope.scaling.yarn_log_multiplier").value_or(0));
-  const double attention = keys.Real("rope.scaling.yarn_attn_factor").value_or(usual / damping) *
-                           keys.Real("rope.scaling.attn_factor").value_or(1);
-  if (attention != usual) rope.Set("attention_factor", attention);
-}
-
-Json ReadRope(const FamilyKeys& keys) {
-  Json rope;
-  rope.Set("rope_type", "default");
-  rope.Set("rope_theta", keys.Real("rope.freq_base").value_or(10000));
-
-  // A factor with no type is linear, and a factor of 0 is no factor.
-  const std::string_view type = keys.String("rope.scaling.type").value_or("linear");
-  if (type != "none" && type != "linear" && type != "yarn") keys.Refuse("rope.scaling.type", "is " + Quoted(type));
-  const double factor = keys.Real("rope.scaling.factor").value_or(keys.Real("rope.scale_linear").value_or(0));
-  const bool scaled = type != "none" && factor != 0 && (factor != 1 || type == "yarn");
-  if (scaled) {
-    rope.Set("rope_type", type);
-    rope.Set("factor", factor);
-  }
-  if (scaled && type == "yarn") {
-    ReadYarn(keys, factor, rope);
-  } else if (keys.Real("rope.scaling.attn_factor").value_or(1) != 1) {
-    keys.Refuse("rope.scaling.attn_factor", "is set without YaRN");
-  }
-  return rope;
-}
-
-Json ReadSettings(const FamilyKeys& keys, const Architecture& architecture) {
-  Json settings;
-  for (const CountSetting& setting : kCountSettings) {
-    if (const auto count = keys.Count(setting.gguf_key)) settings.Set(setting.config_key, *count);
-  }
-  const std::optional<double> epsilon = keys.Real("attention.layer_norm_rms_epsilon");
-  if (!epsilon) FailDamaged(keys.path(), "it does not give attention.layer_norm_rms_epsilon");
-  settings.Set("rms_norm_eps", *epsilon);
-  settings.Set("hidden_act", *Json::Parse(architecture.defaults, "defaults").Find("hidden_act"));
-  settings.Set("rope_parameters", ReadRope(keys));
-  if (const int64_t window = keys.Count("attention.sliding_window").value_or(0)) settings.Set("sliding_window", window);
-  return settings;
-}
-
-void MoveDivisorsToConfig(const FamilyKeys& keys, int64_t head_size, Checkpoint& checkpoint) {
-  const auto found = checkpoint.tensors.find(kRopeDivisorsTensor);
-  if (found == checkpoint.tensors.end()) return;
-  Json rope = *checkpoint.config.Find("rope_parameters");
-  if (rope.Find("factor") != nullptr) keys.Refuse("rope.scaling.factor", Concat("is set beside ", kRopeDivisorsTensor));
-  const Tensor& tensor = found->second;
-  if (tensor.rows != 1 || tensor.columns != head_size / 2) {
-    FailDamaged(keys.path(), Concat(kRopeDivisorsTensor, " must hold ", head_size / 2, " values"));
-  }
-  Json::Array divisors;
-  for (const float divisor : ReadFloats(tensor)) {
-    if (!std::isfinite(divisor) || divisor <= 0) {
-      FailDamaged(keys.path(), Concat(kRopeDivisorsTensor, " holds the divisor ", divisor));
+    const std::vector<float> bias = is_bias ? ReadFloats(whole) : std::vector<float>();
+    int64_t first = 0;
+    for (const std::string_view role : {"attn_q", "attn_k", "attn_v"}) {
+      const int64_t size = first == 0 ? queries : rest / 2;
+      Tensor part =
+          is_bias ? VectorOf("", {bias.begin() + first, bias.begin() + first + size}) : PartOf(whole, first, size);
+      part.name = Concat(layer, role, is_bias ? ".bias" : ".weight");
+      if (tensors.contains(part.name)) FailDamaged(whole.file->path(), Concat("it has ", part.name, " beside ", name));
+      parts.emplace(part.name, part);
+      first += size;
     }
-    divisors.emplace_back(static_cast<double>(divisor));
+    joined.push_back(name);
   }
-  rope.Set("rope_type", "divisors");
-  rope.Set("divisors", std::move(divisors));
-  checkpoint.config.Set("rope_parameters", std::move(rope));
-  checkpoint.tensors.erase(found);
+  for (const std::string& name : joined) tensors.erase(name);
+  tensors.merge(parts);
+}
+
+// No key says which modules have biases, but a role that has one in any layer has one in all.
+void RequireLikelyBiases(const Architecture& architecture, const TensorSet& tensors) {
+  std::set<std::string_view> roles(architecture.biased.begin(), architecture.biased.end());
+  for (const auto& [name, tensor] : tensors) {
+    if (name.ends_with(".bias")) roles.insert(RoleOf(name));
+  }
+  RequireBiases(tensors, std::vector<std::string_view>(roles.begin(), roles.end()));
 }
 
 void MarkInterleaved(int64_t head_size, TensorSet& tensors) {
   for (auto& [name, tensor] : tensors) {
-    if (!IsQueryOrKey(name)) continue;
-    CheckWholeHeads(tensor, head_size);
-    tensor.interleaved_head_size = head_size;
+    if (!Interleaving(tensor, head_size).order.empty()) tensor.interleaved_head_size = head_size;
   }
 }
 
 }  // namespace
 
-Checkpoint ReadGgufCheckpoint(const GgufFile& file) {
+Settings FamilyKeysOf(const GgufMetadata& metadata) {
+  const std::optional<std::string_view> name = metadata.String("general.architecture");
+  if (!name) FailDamaged(metadata.path(), "it does not give general.architecture");
+  const std::string prefix = Concat(*name, ".");
+  return {metadata.Section(prefix, kMaxLayerCount), metadata.path(), prefix};
+}
+
+Json ChangesWithoutPredictionLayers(const Settings& keys) {
+  if (keys.Integer(kPredictionLayers).value_or(0) == 0) return Json::Object();
+  const int64_t all = keys.Count("block_count", kMaxLayerCount);
+  const int64_t layers = all - keys.Count(kPredictionLayers, all - 1);
+  Json::Object changes = {{"block_count", layers}, {std::string(kPredictionLayers), 0}};
+  for (const std::string_view key :
+       {"attention.recurrent_layers", "attention.head_count", "attention.head_count_kv", "feed_forward_length"}) {
+    const Json* given = keys.Given(key);
+    if (given == nullptr || !given->is_array() || std::ssize(given->AsArray("")) != all) continue;
+    const auto first = given->AsArray("").begin();
+    changes.emplace_back(key, Json::Array(first, first + layers));
+  }
+  return changes;
+}
+
+Json ConfigOfKeys(const Architecture& architecture, const Settings& keys, TensorSet& tensors) {
+  keys.RefuseUnless(architecture.encoder ? R"({"attention.causal": false})" : R"({"attention.causal": true})");
+  Json config = CompleteConfig(architecture, ReadSettings(architecture, keys, tensors), Naming::kGguf, keys.source());
+  const int64_t head_size = GlobalHeadSize(config);
+  if (const int64_t size = keys.Integer("attention.value_length").value_or(head_size); size != head_size) {
+    keys.Refuse("attention.value_length", Concat("is ", size, " while a head has ", head_size, " features"));
+  }
+  if (!architecture.encoder) AddRopeTables(architecture, keys, tensors, config);
+  return config;
+}
+
+Checkpoint ReadGgufCheckpoint(const GgufFile& file, Task task) {
   const std::string& path = file.metadata.path();
   if (file.tensors.empty()) {
     Fail(ErrorCode::kBadModel, path, " holds no weights, at most a vocabulary. Give a whole model's file.");
   }
-  const std::optional<std::string_view> name = file.metadata.String("general.architecture");
-  if (!name) FailDamaged(path, "it does not give general.architecture");
-  const Architecture& architecture = FindArchitecture(*name, Naming::kGguf, path);
-  const FamilyKeys keys(file.metadata, *name);
-  if (const int64_t experts = keys.Count("expert_count").value_or(0)) FailOnExperts(path, experts);
-  if (!keys.Bool("attention.causal").value_or(true)) keys.Refuse("attention.causal", "is false");
-
-  Checkpoint checkpoint{.architecture = std::string(*name),
-                        .tensors = NameTensors(architecture, file.tensors, Naming::kGguf)};
-  Json settings = ReadSettings(keys, architecture);
-  // Older files have no key for it.
-  const auto embedding = checkpoint.tensors.find("token_embd.weight");
-  if (embedding == checkpoint.tensors.end()) FailDamaged(path, "it has no tensor token_embd.weight");
-  settings.Set("vocab_size", embedding->second.rows);
-  checkpoint.config = CompleteConfig(settings, Naming::kGguf, path);
-
-  const int64_t head_size = checkpoint.config.Find("head_dim")->AsInteger("head_dim");
-  for (const std::string_view key : {"attention.value_length", "rope.dimension_count"}) {
-    if (const int64_t size = keys.Count(key).value_or(head_size); size != head_size) {
-      keys.Refuse(key, Concat("is ", size, " while a head has ", head_size, " features"));
+  Settings keys = FamilyKeysOf(file.metadata);
+  const Architecture& architecture =
+      FindArchitecture(file.metadata.String("general.architecture").value_or(""), Naming::kGguf, path);
+  return BlamingFile(path, [&] {
+    const Json changes = ChangesWithoutPredictionLayers(keys);
+    for (const auto& [key, value] : changes.AsObject("")) keys.Set(key, value);
+    std::vector<StoredTensor> stored = file.tensors;
+    if (!changes.AsObject("").empty()) {
+      const int64_t layers = keys.Count("block_count");
+      std::erase_if(stored, [&](const StoredTensor& tensor) { return LayerOf(tensor.name) >= layers; });
     }
-  }
-  MoveDivisorsToConfig(keys, head_size, checkpoint);
-  if (architecture.gguf_interleaves_qk) MarkInterleaved(head_size, checkpoint.tensors);
-  return checkpoint;
+    const int64_t experts = ExpertCount(architecture, keys, "expert_count", 0);
+
+    Checkpoint checkpoint{.architecture = std::string(architecture.gguf_name),
+                          .tensors = NameTensors(architecture, stored, Naming::kGguf, experts)};
+    if (!architecture.joined_projections) SplitJoinedProjections(architecture, checkpoint.tensors);
+    checkpoint.config = ConfigOfKeys(architecture, keys, checkpoint.tensors);
+    if (architecture.gguf_interleaves_qk) MarkInterleaved(GlobalHeadSize(checkpoint.config), checkpoint.tensors);
+    FitToTask(task, checkpoint);
+    RequireLikelyBiases(architecture, checkpoint.tensors);
+    return checkpoint;
+  });
 }
 
 }  // namespace lodger

@@ -142,10 +142,10 @@ Json::Array FirstValues(const GgufEntry& entry, uint64_t count) {
   return values;
 }
 
-Json DescribeValue(const GgufEntry& entry) {
+Json DescribeValue(const GgufEntry& entry, uint64_t longest) {
   const bool nested = entry.type == GgufType::kArray;
   if (!entry.is_array) return FirstValues(entry, 1).front();
-  if (entry.count <= kLongestShownArray && !nested) return FirstValues(entry, entry.count);
+  if (entry.count <= longest && !nested) return FirstValues(entry, entry.count);
   Json summary;
   summary.Set("count", entry.count);
   summary.Set("first", FirstValues(entry, nested ? 0 : kShownOfLongArray));
@@ -185,10 +185,14 @@ GgufMetadata::GgufMetadata(std::shared_ptr<const MappedFile> file, GgufCursor& c
   }
 }
 
-Json GgufMetadata::Describe() const {
+Json GgufMetadata::Describe() const { return Section("", kLongestShownArray); }
+
+Json GgufMetadata::Section(std::string_view prefix, uint64_t longest) const {
   Json::Object members;
-  members.reserve(entries_.size());
-  for (const GgufEntry& entry : entries_) members.emplace_back(entry.key, DescribeValue(entry));
+  for (const GgufEntry& entry : entries_) {
+    if (entry.key.starts_with(prefix))
+      members.emplace_back(entry.key.substr(prefix.size()), DescribeValue(entry, longest));
+  }
   return members;
 }
 

@@ -70,6 +70,8 @@ class GgufMetadata final : public Metadata {
 
   // An object. A long array appears as {"count", "first"}.
   Json Describe() const;
+  // The same for the keys that begin with `prefix`, which they lose, and with arrays of up to `longest` in full.
+  Json Section(std::string_view prefix, uint64_t longest) const;
 
   bool Has(std::string_view key) const override;
   std::optional<bool> Bool(std::string_view key) const override;

@@ -140,6 +140,6 @@ Json GgufModel::Describe() const {
   return description;
 }
 
-Checkpoint GgufModel::ReadCheckpoint() const { return ReadGgufCheckpoint(whole_); }
+Checkpoint GgufModel::ReadCheckpoint() const { return ReadGgufCheckpoint(whole_, ReadTaskSettings(*this).task); }
 
 }  // namespace lodger

@@ -1,37 +1,19 @@
 #include "formats/gguf_pairs.h"
 
 #include <cmath>
-#include <numbers>
 #include <utility>
 
-#include "base/exact_math.h"
-#include "base/yarn.h"
-#include "formats/architectures.h"
+#include "formats/diagnosis.h"
 #include "formats/generation_settings.h"
 #include "formats/gguf_checkpoint.h"
+#include "formats/gguf_keys.h"
 #include "formats/gguf_model.h"
+#include "formats/model_task.h"
 
 namespace lodger {
 namespace {
 
 constexpr uint32_t kQuantizationVersion = 2;
-constexpr std::string_view kOriginalContext = "original_max_position_embeddings";
-
-[[noreturn]] void FailToExpress(std::string_view what) {
-  Fail(ErrorCode::kUnsupported, "A GGUF file cannot express ", what, ". Run the model from its folder instead.");
-}
-
-const Json& Required(const Json& settings, std::string_view key) {
-  const Json* value = settings.Given(key);
-  if (value == nullptr) Fail(ErrorCode::kBadModel, "The model's settings do not give ", key, ".");
-  return *value;
-}
-
-double NumberOf(const Json& settings, std::string_view key) { return Required(settings, key).AsNumber(key); }
-
-double NumberOr(const Json& settings, std::string_view key, double usual) {
-  return settings.Given(key) != nullptr ? NumberOf(settings, key) : usual;
-}
 
 template <class T>
 T Narrowed(std::string_view key, const Json& value) {
@@ -40,63 +22,19 @@ T Narrowed(std::string_view key, const Json& value) {
   return static_cast<T>(number);
 }
 
-void AddYarn(const Json& config, const std::string& prefix, GgufPairs& pairs) {
-  const Json& rope = Required(config, "rope_parameters");
-  // GGUF has keys for the betas, but llama.cpp does not read them for this family.
-  if (NumberOr(rope, "beta_fast", 32) != 32 || NumberOr(rope, "beta_slow", 1) != 1) {
-    FailToExpress("YaRN with its own beta_fast or beta_slow");
-  }
-  if (const Json* truncate = rope.Given("truncate"); truncate != nullptr && !truncate->AsBool("truncate")) {
-    FailToExpress("YaRN without truncate");
-  }
-  const double factor =
-      NumberOr(rope, "factor", NumberOf(config, "max_position_embeddings") / NumberOf(rope, kOriginalContext));
-  pairs.Add(prefix + "type", GgufType::kString, "yarn");
-  pairs.Add(prefix + "factor", GgufType::kF32, factor);
-  pairs.Add(prefix + "original_context_length", GgufType::kU32, Required(rope, kOriginalContext));
-
-  const double usual = YarnAttentionFactor(factor);
-  const double above = NumberOr(rope, "mscale", 0);
-  const double below = NumberOr(rope, "mscale_all_dim", 0);
-  const double implied =
-      above != 0 && below != 0 ? YarnAttentionFactor(factor, above) / YarnAttentionFactor(factor, below) : usual;
-  const double attention = NumberOr(rope, "attention_factor", implied);
-  if (attention != usual) pairs.Add(prefix + "attn_factor", GgufType::kF32, attention / usual);
+// llama.cpp insists on these types.
+GgufType TypeOfSetting(const Json& value) {
+  const Json& first = value.is_array() && !value.AsArray("").empty() ? value.AsArray("").front() : value;
+  if (first.is_bool()) return GgufType::kBool;
+  if (first.is_string()) return GgufType::kString;
+  if (first.is_real()) return GgufType::kF32;
+  return value.is_array() ? GgufType::kI32 : GgufType::kU32;
 }
 
-void AddRope(const Json& config, const std::string& prefix, GgufPairs& pairs) {
-  const Json& rope = Required(config, "rope_parameters");
-  if (rope.Given("partial_rotary_factor") != nullptr) FailToExpress("a partial_rotary_factor for this family");
-  pairs.Add(prefix + "freq_base", GgufType::kF32, Required(rope, "rope_theta"));
-  pairs.Add(prefix + "dimension_count", GgufType::kU32, Required(config, "head_dim"));
-  const std::string& type = Required(rope, "rope_type").AsString("rope_type");
-  if (type == "linear") {
-    pairs.Add(prefix + "scaling.type", GgufType::kString, type);
-    pairs.Add(prefix + "scaling.factor", GgufType::kF32, Required(rope, "factor"));
-  } else if (type == "yarn") {
-    AddYarn(config, prefix + "scaling.", pairs);
-  } else if (type != "default" && type != "llama3" && type != "divisors") {
-    FailToExpress("the RoPE scaling " + Quoted(type));
+void AddFamilyKeys(std::string_view architecture, const Json& keys, GgufPairs& pairs) {
+  for (const auto& [key, value] : keys.AsObject("The keys")) {
+    pairs.Add(key.starts_with("tokenizer.") ? key : Concat(architecture, ".", key), TypeOfSetting(value), value);
   }
-}
-
-void AddHyperparameters(const Checkpoint& checkpoint, GgufPairs& pairs) {
-  const Json& config = checkpoint.config;
-  const Architecture& architecture = FindArchitecture(checkpoint.architecture, Naming::kGguf, "The checkpoint");
-  const Json& activation = Required(config, "hidden_act");
-  if (activation != Required(Json::Parse(architecture.defaults, "defaults"), "hidden_act")) {
-    FailToExpress(Concat("the hidden_act ", Quoted(activation.AsString("hidden_act")), " for this family"));
-  }
-  const std::string prefix = checkpoint.architecture + ".";
-  for (const CountSetting& setting : kCountSettings) {
-    pairs.Add(Concat(prefix, setting.gguf_key), GgufType::kU32, Required(config, setting.config_key));
-  }
-  pairs.Add(prefix + "attention.value_length", GgufType::kU32, Required(config, "head_dim"));
-  pairs.Add(prefix + "attention.layer_norm_rms_epsilon", GgufType::kF32, Required(config, "rms_norm_eps"));
-  if (const Json* window = config.Given("sliding_window")) {
-    pairs.Add(prefix + "attention.sliding_window", GgufType::kU32, *window);
-  }
-  AddRope(config, prefix + "rope.", pairs);
 }
 
 void AddSampling(const Json& defaults, GgufPairs& pairs) {
@@ -217,51 +155,30 @@ void GgufPairs::Copy(const GgufEntry& entry) {
 GgufPairs PairsForModel(const ModelFiles& files, const Checkpoint& checkpoint, const Json& tokenizer_metadata,
                         uint32_t file_type) {
   GgufPairs pairs;
-  pairs.Add("general.architecture", GgufType::kString, checkpoint.architecture);
+  const auto* source = dynamic_cast<const GgufMetadata*>(files.metadata());
+  const std::string_view architecture =
+      source != nullptr ? source->String("general.architecture").value_or("") : checkpoint.architecture;
+  pairs.Add("general.architecture", GgufType::kString, architecture);
   pairs.Add("general.file_type", GgufType::kU32, file_type);
   pairs.Add("general.quantization_version", GgufType::kU32, kQuantizationVersion);
-  if (const auto* source = dynamic_cast<const GgufMetadata*>(files.metadata())) {
+  if (source != nullptr) {
+    AddFamilyKeys(architecture, ChangesWithoutPredictionLayers(FamilyKeysOf(*source)), pairs);
     for (const GgufEntry& entry : source->entries()) {
       if (!entry.key.starts_with("split.") && entry.key != "general.alignment") pairs.Copy(entry);
     }
     return pairs;
   }
   const Json defaults = files.GenerationDefaults();
-  const int64_t vocabulary = Required(checkpoint.config, "vocab_size").AsInteger("vocab_size");
+  const int64_t vocabulary = checkpoint.config.Find("vocab_size")->AsInteger("vocab_size");
   pairs.Add("general.type", GgufType::kString, "model");
-  pairs.Add("general.name", GgufType::kString, Required(files.Describe(), "name"));
+  pairs.Add("general.name", GgufType::kString, *files.Describe().Find("name"));
   AddSampling(defaults, pairs);
-  AddHyperparameters(checkpoint, pairs);
+  AddFamilyKeys(architecture, GgufKeysOf(checkpoint), pairs);
+  AddTaskPairs(ReadTaskSettings(files), architecture, pairs);
   AddTokenizer(tokenizer_metadata, vocabulary, pairs);
   AddEndTokens(tokenizer_metadata, defaults, vocabulary, pairs);
   AddChatTemplates(files, pairs);
   return pairs;
-}
-
-std::vector<float> RopeDivisorsOf(const Json& config) {
-  const Json& rope = Required(config, "rope_parameters");
-  const std::string& type = Required(rope, "rope_type").AsString("rope_type");
-  std::vector<float> divisors;
-  if (type == "divisors") {
-    for (const Json& divisor : Required(rope, "divisors").AsArray("divisors")) {
-      divisors.push_back(static_cast<float>(divisor.AsNumber("divisors")));
-    }
-  } else if (type == "llama3") {
-    // A pair that turns often within the original context keeps its frequency, a slow one is slowed by the whole
-    // factor, and those between are blended.
-    const int64_t pairs = Required(config, "head_dim").AsInteger("head_dim") / 2;
-    const double low = NumberOf(rope, "low_freq_factor");
-    const double high = NumberOf(rope, "high_freq_factor");
-    for (int64_t i = 0; i < pairs; ++i) {
-      const double period =
-          exact::Pow(NumberOf(rope, "rope_theta"), static_cast<double>(i) / static_cast<double>(pairs));
-      const double turns = NumberOf(rope, kOriginalContext) / (2 * std::numbers::pi * period);
-      double kept = turns >= high ? 1 : 0;
-      if (turns > low && turns < high) kept = (turns - low) / (high - low);
-      divisors.push_back(static_cast<float>(1 / (kept + (1 - kept) / NumberOf(rope, "factor"))));
-    }
-  }
-  return divisors;
 }
 
 }  // namespace lodger

@@ -6,7 +6,6 @@
 #include <set>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "base/json.h"
 #include "formats/gguf_metadata.h"
@@ -46,8 +45,5 @@ class GgufPairs {
 // The arguments are SaveGguf's.
 GgufPairs PairsForModel(const ModelFiles& files, const Checkpoint& checkpoint, const Json& tokenizer_metadata,
                         uint32_t file_type);
-
-// The contents of the tensor kRopeDivisorsTensor, or nothing if the model needs none.
-std::vector<float> RopeDivisorsOf(const Json& config);
 
 }  // namespace lodger

@@ -20,7 +20,8 @@ struct Checkpoint {
   std::string architecture;  // GGUF's name for it: "llama"
   // Hyperparameters under the keys of Transformers' config.json, with its defaults filled in. RoPE is always under
   // "rope_parameters" {"rope_type", "rope_theta", ...}, however the file spells it. GGUF's table of frequency
-  // divisors appears there as {"rope_type": "divisors", "divisors": [...]}.
+  // divisors appears there as {"rope_type": "divisors", "divisors": [...]}. Sliding layers with a RoPE of their own
+  // have it under "local_rope_parameters", and "task" is "embed" or "rerank" for a model that does not generate.
   Json config;
   TensorSet tensors;  // tied embeddings have no "output.weight"
 };
@@ -56,6 +57,9 @@ class ModelFiles {
 
   // Throws kUnsupported, by name, for an architecture or a weight type that cannot run.
   virtual Checkpoint ReadCheckpoint() const = 0;
+
+  // An error about the Checkpoint, with its tensors called what these files call them.
+  virtual Error InOwnNames(const Error& error) const { return error; }
 };
 
 }  // namespace lodger

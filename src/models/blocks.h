@@ -3,36 +3,35 @@
 
 #include "graph/builder.h"
 #include "models/config.h"
+#include "models/shapes.h"
 
 namespace lodger {
 
-struct AttentionShape {
-  int32_t heads = 0;
-  int32_t kv_heads = 0;
-  int32_t head_size = 0;
-  int32_t window = 0;
-  RopeSpec rope;
+struct Projections {
+  Value queries;
+  Value keys;
+  Value values;
 };
 
-// The hyperparameters that every decoder has.
-struct DecoderShape {
-  explicit DecoderShape(const Config& config);
+// Through attn_q, attn_k and attn_v.
+Projections Project(const Scope& layer, Value x, const AttentionShape& shape);
 
-  int32_t layers;
-  int32_t hidden;
-  int32_t intermediate;
-  int32_t vocabulary;
-  float epsilon;
-  AttentionShape attention;
+struct Attended {
+  Value result;
+  Value memory;  // for a later layer that shares these keys and values
 };
 
-// Grouped-query attention with RoPE: attn_q, attn_k, attn_v and attn_output.
+// Norms the queries and keys if the shape says so (attn_q_norm, attn_k_norm), turns them, and attends.
+Attended Attend(const Scope& layer, Projections heads, const AttentionShape& shape);
+
+// Grouped-query attention: Project, Attend and attn_output.
 Value Attention(const Scope& layer, Value x, const AttentionShape& shape);
 
-// ffn_down(silu(ffn_gate(x)) * ffn_up(x))
-Value GatedMlp(const Scope& layer, Value x, int32_t intermediate);
+// ffn_down(activation(ffn_gate(x)) * ffn_up(x))
+Value GatedMlp(const Scope& layer, Value x, int32_t intermediate, Activation activation);
 
-// Through "output", or through the embedding table where the two are tied.
-Value Logits(const Scope& top, Value x, int32_t vocabulary);
+// What a decoder gives for its final hidden state: that state if the model embeds, and otherwise logits, through
+// "output" or a tied embedding table, under any final_logit_softcapping.
+Value DecoderOutput(const Scope& top, Value x, const Config& config);
 
 }  // namespace lodger

@@ -12,6 +12,10 @@ namespace {
 
 }  // namespace
 
+bool Config::IsOff(std::string_view key) const {
+  return !Has(key) || (Get(key).is_number() && Get(key).AsNumber(key) == 0);
+}
+
 const Json& Config::Get(std::string_view key) const {
   if (!Has(key)) Fail(ErrorCode::kBadModel, "The model's configuration lacks ", key, ".");
   return *values_->Given(key);
@@ -43,6 +47,12 @@ bool Config::Flag(std::string_view key, bool otherwise) const {
 std::string_view Config::Name(std::string_view key) const {
   if (!Get(key).is_string()) Refuse(key, Get(key), "a name");
   return Get(key).AsString(key);
+}
+
+const Json::Array& Config::List(std::string_view key, size_t size) const {
+  const Json& value = Get(key);
+  if (!value.is_array() || value.AsArray(key).size() != size) Refuse(key, value, Concat("a list of ", size, " values"));
+  return value.AsArray(key);
 }
 
 }  // namespace lodger

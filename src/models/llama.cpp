@@ -1,23 +1,20 @@
-#include "models/llama.h"
-
+// Llama 2 and 3.x, Mistral and SmolLM2. Qwen2 is the same, with biases on its queries, keys and values.
 #include "models/blocks.h"
+#include "models/family_list.h"
 
 namespace lodger {
 
 Value Llama(Builder& builder, const Config& config) {
-  if (const std::string_view activation = config.Name("hidden_act"); activation != "silu" && activation != "swish") {
-    Fail(ErrorCode::kUnsupported, "The model uses the activation ", Quoted(activation), ". Lodger's Llama has silu.");
-  }
   const DecoderShape shape(config);
   const Scope top = builder.Top();
 
   Value x = top.Embed("token_embd", shape.vocabulary, shape.hidden);
   for (int32_t i = 0; i < shape.layers; ++i) {
     const Scope layer = builder.Layer(i);
-    x += Attention(layer, layer.RmsNorm(x, "attn_norm", shape.epsilon), shape.attention);
-    x += GatedMlp(layer, layer.RmsNorm(x, "ffn_norm", shape.epsilon), shape.intermediate);
+    x += Attention(layer, layer.RmsNorm(x, "attn_norm", shape.epsilon), shape.AttentionOf(i));
+    x += GatedMlp(layer, layer.RmsNorm(x, "ffn_norm", shape.epsilon), shape.intermediate, shape.activation);
   }
-  return Logits(top, top.RmsNorm(x, "output_norm", shape.epsilon), shape.vocabulary);
+  return DecoderOutput(top, top.RmsNorm(x, "output_norm", shape.epsilon), config);
 }
 
 }  // namespace lodger

@@ -6,9 +6,10 @@
 
 namespace lodger {
 
-RopeSpec ReadRope(const Config& config, int32_t head_size);
+// `key` names the group of settings.
+RopeSpec ReadRope(const Config& config, std::string_view key, int32_t head_size);
 
-// The longest context for which ReadRope's frequencies are the model's own, or 0 if they always are.
-int32_t RopeContextLimit(const Config& config);
+// Sets max_context and long_after, the lengths at which a scaling changes its frequencies.
+void SetRopeLengths(const Config& config, Graph& graph);
 
 }  // namespace lodger

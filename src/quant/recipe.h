@@ -21,8 +21,11 @@ struct Recipe {
 // Takes any letter case. Throws kInvalidArgument, with the list of recipes, for an unknown name.
 const Recipe& RecipeNamed(std::string_view name);
 
-// Sets the `type` of each matrix; vectors stay as they are. Throws kInvalidArgument, and changes nothing, if a matrix
-// is already quantised in another format than the recipe's.
+// Routers, convolutions and tables of positions, which are small, and which llama.cpp wants in full precision.
+bool IsWrittenAsF32(std::string_view name);
+
+// Sets the `type` of each matrix but a few small ones; vectors stay as they are. Throws kInvalidArgument, and changes
+// nothing, if a matrix is already quantised in another format than the recipe's.
 void ApplyRecipe(const Recipe& recipe, TensorSet& tensors);
 
 // The general.file_type of the recipe that gives every matrix its present `type`, if there is one.

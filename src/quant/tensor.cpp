@@ -1,12 +1,15 @@
 #include "quant/tensor.h"
 
 #include <array>
+#include <charconv>
 
 #include "base/error.h"
 #include "quant/codec.h"
 
 namespace lodger {
 namespace {
+
+constexpr std::string_view kLayerPrefix = "blk.";
 
 // Where the file keeps what runs as output `index`.
 int64_t StoredIndex(const Tensor& tensor, int64_t index) {
@@ -41,6 +44,15 @@ void DecodeStored(const Tensor& tensor, int64_t row, std::span<float> weights) {
 
 }  // namespace
 
+Tensor VectorOf(std::string name, std::vector<float> values) {
+  auto memory = std::make_shared<const std::vector<float>>(std::move(values));
+  return {.name = std::move(name),
+          .rows = 1,
+          .columns = std::ssize(*memory),
+          .stored = std::as_bytes(std::span(*memory)),
+          .memory = memory};
+}
+
 Tensor PartOf(const Tensor& whole, int64_t first, int64_t run_rows, int64_t runs, int64_t period) {
   if (whole.interleaved_head_size != 0 || whole.run_rows != 0) {
     Fail(ErrorCode::kInternal, "The rows of tensor ", whole.name, " are not stored in order, so it cannot be divided.");
@@ -54,6 +66,18 @@ Tensor PartOf(const Tensor& whole, int64_t first, int64_t run_rows, int64_t runs
     part.run_period = period;
   }
   return part;
+}
+
+std::string_view RoleOf(std::string_view name) {
+  if (name.ends_with(".weight") || name.ends_with(".bias")) name = name.substr(0, name.rfind('.'));
+  return name.starts_with(kLayerPrefix) ? name.substr(name.find('.', kLayerPrefix.size()) + 1) : name;
+}
+
+int64_t LayerOf(std::string_view name) {
+  int layer = -1;
+  if (name.starts_with(kLayerPrefix))
+    std::from_chars(name.data() + kLayerPrefix.size(), name.data() + name.size(), layer);
+  return layer;
 }
 
 std::vector<float> ReadFloats(const Tensor& tensor) {
@@ -71,6 +95,10 @@ const std::byte* RowReader::Read(const Tensor& tensor, int64_t row) {
   DecodeStored(tensor, row, weights);
   EncodeRow(tensor.type, weights, encoded_.data());
   return encoded_.data();
+}
+
+void RowReader::ReadStoredFloats(const Tensor& tensor, int64_t row, float* weights) {
+  DecodeStored(tensor, row, std::span(weights, tensor.columns));
 }
 
 void RowReader::ReadFloats(const Tensor& tensor, int64_t row, float* weights) {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "platform/file.h"
@@ -32,12 +33,23 @@ struct Tensor {
   // If not 0, rows are stored in runs of this many, and a run begins every `run_period` rows. See PartOf.
   int64_t run_rows = 0;
   int64_t run_period = 0;
+
+  std::shared_ptr<const std::vector<float>> memory;  // keeps `stored` alive, for values that no file holds
 };
+
+// A tensor that owns its values.
+Tensor VectorOf(std::string name, std::vector<float> values);
 
 // `runs` runs of `run_rows` rows, which begin at row `first` and then every `period` rows, as a tensor of their own.
 Tensor PartOf(const Tensor& whole, int64_t first, int64_t run_rows, int64_t runs = 1, int64_t period = 0);
 
 using TensorSet = std::map<std::string, Tensor, std::less<>>;
+
+// "attn_q" for "blk.3.attn_q.weight", and "cls.output" for "cls.output.bias".
+std::string_view RoleOf(std::string_view name);
+
+// N for a name that begins "blk.N.", else -1.
+int64_t LayerOf(std::string_view name);
 
 // All of a small tensor, such as a norm or a bias.
 std::vector<float> ReadFloats(const Tensor& tensor);
@@ -50,6 +62,8 @@ class RowReader {
   // RowBytes(tensor.type, tensor.columns) bytes, valid until the next call. Neither call throws or allocates.
   const std::byte* Read(const Tensor& tensor, int64_t row);
   void ReadFloats(const Tensor& tensor, int64_t row, float* weights);
+  // Before any quantisation on load.
+  static void ReadStoredFloats(const Tensor& tensor, int64_t row, float* weights);
 
  private:
   std::vector<float> floats_;

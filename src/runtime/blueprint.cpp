@@ -10,6 +10,14 @@
 namespace lodger {
 namespace {
 
+Graph GraphOf(const ModelFiles& files, const Checkpoint& checkpoint) {
+  try {
+    return BuildGraph(checkpoint.architecture, checkpoint.config, checkpoint.tensors);
+  } catch (const Error& error) {
+    throw files.InOwnNames(error);
+  }
+}
+
 KvType KvTypeNamed(const std::string& name) {
   if (name == "f16" || name == "F16") return KvType::kF16;
   if (name == "q8_0" || name == "Q8_0") return KvType::kQ8_0;
@@ -52,7 +60,7 @@ Blueprint::Blueprint(const ModelFiles& files, const Backend& backend, const Load
     : checkpoint(files.ReadCheckpoint()),
       available_memory(options.available_memory ? options.available_memory : AvailableMemory()) {
   if (options.recipe != nullptr) ApplyRecipe(*options.recipe, checkpoint.tensors);
-  const Graph graph = BuildGraph(checkpoint.architecture, checkpoint.config, checkpoint.tensors);
+  const Graph graph = GraphOf(files, checkpoint);
   const int32_t context = ChooseContext(graph, options.context);
   trained_context = graph.trained_context;
   if (context > trained_context) {

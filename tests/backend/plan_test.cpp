@@ -110,10 +110,10 @@ TEST(Families, RefuseWhatTheyDoNotKnowByName) {
   EXPECT_ERROR(BuildGraph("mamba", model.config, model.tensors), kUnsupported, "mamba");
   model.Add("blk.0.attn_q_norm.weight", WeightType::kF32, 1, 32, 1);
   EXPECT_ERROR(model.Build(), kUnsupported, "attn_q_norm");
-  model.config.Set("rope_parameters", Json::Object{{"rope_type", "longrope"}, {"rope_theta", 100}});
-  EXPECT_ERROR(model.Build(), kUnsupported, "longrope");
-  model.config.Set("hidden_act", "gelu");
-  EXPECT_ERROR(model.Build(), kUnsupported, "gelu");
+  model.config.Set("rope_parameters", Json::Object{{"rope_type", "axial"}, {"rope_theta", 100}});
+  EXPECT_ERROR(model.Build(), kUnsupported, "axial");
+  model.config.Set("hidden_act", "relu2");
+  EXPECT_ERROR(model.Build(), kUnsupported, "relu2");
 }
 
 TEST(Families, NameATensorThatIsMissingOrMisshapen) {

@@ -1,0 +1,21 @@
+// Qwen3: Llama with an RMS norm on each query and key head.
+#include "models/blocks.h"
+#include "models/family_list.h"
+
+namespace lodger {
+
+Value Qwen3(Builder& builder, const Config& config) {
+  DecoderShape shape(config);
+  shape.NormQueriesAndKeys();
+  const Scope top = builder.Top();
+
+  Value x = top.Embed("token_embd", shape.vocabulary, shape.hidden);
+  for (int32_t i = 0; i < shape.layers; ++i) {
+    const Scope layer = builder.Layer(i);
+    x += Attention(layer, layer.RmsNorm(x, "attn_norm", shape.epsilon), shape.AttentionOf(i));
+    x += GatedMlp(layer, layer.RmsNorm(x, "ffn_norm", shape.epsilon), shape.intermediate, shape.activation);
+  }
+  return DecoderOutput(top, top.RmsNorm(x, "output_norm", shape.epsilon), config);
+}
+
+}  // namespace lodger
