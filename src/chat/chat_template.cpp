@@ -230,6 +230,10 @@ void ChatTemplate::RequireAllUsed(const Json& request) const {
   for (const std::string_view key : {"tools", "documents"}) {
     if (HasItems(request, key) && !parsed.Reads(key)) FailUnused(key);
   }
+  if (request.Given("think") != nullptr && !parsed.Reads(kThinkVariable)) {
+    Fail(ErrorCode::kInvalidArgument, "\"think\" would have no effect, because the chat template never reads ",
+         kThinkVariable, ": this model reasons either always or never. Leave it out.");
+  }
   if (const Json* kwargs = request.Given("chat_template_kwargs")) {
     for (const auto& [name, value] : kwargs->AsObject("")) {
       if (!parsed.Reads(name)) FailUnused(Concat(Quoted(name), " from chat_template_kwargs"));

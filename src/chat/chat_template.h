@@ -21,12 +21,13 @@ class ChatTemplate {
   ChatTemplate& operator=(const ChatTemplate&) = delete;
   ~ChatTemplate();
 
-  // Checks and uses the request's "messages", "tools", "documents", "add_generation_prompt",
+  // Checks and uses the request's "messages", "tools", "documents", "think", "add_generation_prompt",
   // "continue_final_message", "chat_template" and "chat_template_kwargs". Other keys are the caller's to check.
   MarkedText Render(const Json& request) const;
 
-  // Fails if the request has "tools", "documents" or a name in "chat_template_kwargs" that its template never reads,
-  // or a message that it skips, so that the model would not see it. Render leaves such input out, as Transformers does.
+  // Fails if the request has "tools", "documents", "think" or a name in "chat_template_kwargs" that its template never
+  // reads, or a message that it skips, so that the model would not see it. Render leaves such input out, as
+  // Transformers does.
   void RequireAllUsed(const Json& request) const;
 
  private:

@@ -22,6 +22,11 @@ constexpr auto kReasoningFields = std::to_array<std::string_view>({"reasoning_co
 constexpr auto kRequestVariables =
     std::to_array<std::string_view>({"messages", "tools", "documents", "add_generation_prompt"});
 
+// Where the APIs of OpenAI, Ollama and Gemini, and the templates of Qwen and Gemma, look for what is not text.
+constexpr auto kMediaFields = std::to_array<std::string_view>(
+    {"image", "images", "image_url", "input_image", "audio", "audios", "audio_url", "input_audio", "video", "videos",
+     "video_url", "file", "files", "attachments", "inline_data", "inlineData", "file_data", "fileData"});
+
 // Transformers' marker for the end of a continued message. Its space shows whether the template trims.
 constexpr std::string_view kContinueMarker = "CONTINUE_FINAL_MESSAGE_TAG ";
 
@@ -36,6 +41,40 @@ const Json& Required(const Json& object, std::string_view key, const std::string
   return *value;
 }
 
+[[noreturn]] void FailOnMedia(const std::string& where, std::string_view what, std::string_view name) {
+  Fail(ErrorCode::kUnsupported, where, " has the ", what, " ", Quoted(name),
+       ", but Lodger reads only text, also with a model that can see or hear. Send a string or \"text\" parts.");
+}
+
+bool IsEmptyList(const Json& value) { return value.is_array() && value.AsArray("").empty(); }
+
+// A template would skip these, or write a placeholder with nothing behind it.
+void RefuseMedia(const Json& object, const std::string& where) {
+  if (!object.is_object()) return;
+  for (const auto& [key, value] : object.AsObject("")) {
+    if (IsAmong(key, kMediaFields) && !value.is_null() && !IsEmptyList(value)) FailOnMedia(where, "field", key);
+  }
+}
+
+void RefuseOtherPart(const Json& part, const std::string& where) {
+  if (const Json* type = part.Given("type"); type != nullptr && type->AsString(where + ".type") != "text") {
+    FailOnMedia(where, "type", type->AsString(""));
+  }
+  RefuseMedia(part, where);
+}
+
+// Qwen3.5's template sees an image in any part that has such a key, even a null one.
+Json WithoutMediaFields(const Json& content) {
+  if (content.is_string()) return content;
+  Json::Array parts;
+  for (const Json& part : content.AsArray("")) {
+    Json::Object fields = part.AsObject("");
+    std::erase_if(fields, [](const Json::Member& field) { return IsAmong(field.first, kMediaFields); });
+    parts.emplace_back(std::move(fields));
+  }
+  return parts;
+}
+
 const Json::Array& MessagesOf(const Json& request) {
   request.AsObject("The request");
   const Json* messages = request.Given("messages");
@@ -43,6 +82,18 @@ const Json::Array& MessagesOf(const Json& request) {
     Fail(ErrorCode::kInvalidArgument, "messages must be an array with at least one message.");
   }
   return messages->AsArray("messages");
+}
+
+void CheckThink(const Json& request) {
+  const Json* think = request.Given("think");
+  if (think == nullptr) return;
+  think->AsBool("\"think\"");
+  const Json* kwargs = request.Given("chat_template_kwargs");
+  const Json* variable = kwargs != nullptr ? kwargs->Given(kThinkVariable) : nullptr;
+  if (variable != nullptr && *variable != *think) {
+    Fail(ErrorCode::kInvalidArgument, "\"think\" and ", kThinkVariable,
+         " in chat_template_kwargs disagree. Give only one.");
+  }
 }
 
 // Some clients send no text at all for a call without arguments.
@@ -87,7 +138,7 @@ Value MessageValue(Budget& budget, const Json& message, bool join, bool parse_ar
   for (const auto& [key, value] : message.AsObject("")) {
     if (value.is_null()) continue;
     if (key == "content") {
-      set(key, WithSuffix(join ? Json(TextOf(value)) : value, suffix));
+      set(key, WithSuffix(join ? Json(TextOf(value)) : WithoutMediaFields(value), suffix));
     } else if (key == "tool_calls" && parse_arguments) {
       set(key, WithParsedArguments(value));
     } else {
@@ -128,6 +179,7 @@ Conversation::Conversation(const Json& request) : request_(request), messages_(M
       Fail(ErrorCode::kInvalidArgument, "chat_template_kwargs cannot set ", name, ". Put it in the request itself.");
     }
   }
+  CheckThink(request);
 
   const auto flag = [&](std::string_view key, bool fallback) {
     return request.Given(key) != nullptr ? request.Given(key)->AsBool(key) : fallback;
@@ -141,13 +193,14 @@ Conversation::Conversation(const Json& request) : request_(request), messages_(M
          "other starts a new one.");
   }
   const Json* content = messages_.back().Given("content");
-  if (content == nullptr || *content == Json(Json::Array())) {
+  if (content == nullptr || IsEmptyList(*content)) {
     Fail(ErrorCode::kInvalidArgument, "continue_final_message needs text in messages[", size() - 1, "].content.");
   }
 }
 
 void Conversation::CheckMessage(const Json& message, const std::string& where) {
   const std::string& role = Required(message, "role", where).AsString(where + ".role");
+  RefuseMedia(message, where);
   if (const Json* content = message.Given("content")) {
     CheckContent(*content, where + ".content");
   } else if (message.Find("content") == nullptr && IsAmong(role, kRolesWithContent)) {
@@ -164,6 +217,7 @@ void Conversation::CheckMessage(const Json& message, const std::string& where) {
 void Conversation::CheckContent(const Json& content, const std::string& where) {
   if (content.is_string()) return;
   if (!content.is_array()) {
+    RefuseOtherPart(content, where);
     Fail(ErrorCode::kInvalidArgument, where, " must be a string, null or an array of text parts, not ",
          content.kind_name(), ".");
   }
@@ -171,11 +225,8 @@ void Conversation::CheckContent(const Json& content, const std::string& where) {
   size_t index = 0;
   for (const Json& part : content.AsArray(where)) {
     const std::string part_name = Concat(where, "[", index++, "]");
-    const std::string& type = Required(part, "type", part_name).AsString(part_name + ".type");
-    if (type != "text") {
-      Fail(ErrorCode::kUnsupported, part_name, " has the type ", Quoted(type),
-           ", but only \"text\" parts are supported.");
-    }
+    RefuseOtherPart(part, part_name);
+    Required(part, "type", part_name);
     Required(part, "text", part_name).AsString(part_name + ".text");
   }
 }
@@ -200,6 +251,7 @@ void Conversation::AddVariables(Budget& budget, const Shape& shape, Dict& variab
       variables.Set(name, Value::FromJson(budget, value, name == "bos_token" || name == "eos_token"));
     }
   }
+  if (const Json* think = request_.Given("think")) variables.Set(kThinkVariable, Value::Bool(think->AsBool("")));
   std::vector<Value> messages;
   messages.reserve(size());
   for (size_t i = 0; i < size(); ++i) {

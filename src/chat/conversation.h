@@ -12,6 +12,9 @@
 
 namespace lodger {
 
+// The variable that a request's "think" sets.
+inline constexpr std::string_view kThinkVariable = "enable_thinking";
+
 // Both take a checked message's content: a string, or a list of text parts.
 std::string TextOf(const Json& content);
 Json WithSuffix(const Json& content, std::string_view suffix);

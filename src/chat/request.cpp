@@ -18,7 +18,8 @@ constexpr double kMinRepeatPenalty = 0.01;
 constexpr double kMaxPenalty = 100;
 constexpr int kMaxBias = 10'000;
 
-constexpr std::array<std::string_view, 7> kTemplateKeys = {"messages",
+constexpr std::array<std::string_view, 8> kTemplateKeys = {"messages",
+                                                           "think",
                                                            "tools",
                                                            "documents",
                                                            "add_generation_prompt",

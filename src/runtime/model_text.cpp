@@ -108,6 +108,14 @@ std::string Detokenize(const Tokenizer& tokenizer, std::span<const int32_t> ids,
   return text;
 }
 
+bool IsHiddenInReply(const Tokenizer& tokenizer, int32_t id) {
+  constexpr auto kMarkers =
+      std::to_array<std::string_view>({"<think>", "</think>", "[THINK]", "[/THINK]", "<|channel>", "<channel|>",
+                                       "<tool_call>", "</tool_call>", "<|tool_call>", "<tool_call|>", "<|\"|>",
+                                       "<|tool_call|>", "<|/tool_call|>", "<|tool_call_start|>", "<|tool_call_end|>"});
+  return tokenizer.IsControl(id) && std::ranges::find(kMarkers, tokenizer.Spelling(id)) == kMarkers.end();
+}
+
 void CheckTokenId(int64_t id, int32_t vocabulary, std::string_view where) {
   if (id >= 0 && id < vocabulary) return;
   Fail(ErrorCode::kInvalidArgument, where, " cannot have the token id ", id, ": this model's ids run from 0 to ",

@@ -27,6 +27,9 @@ void AddBos(const Tokenizer& tokenizer, std::vector<int32_t>& ids);
 // Without `special`, control tokens are left out. `id_count` is how many ids are valid.
 std::string Detokenize(const Tokenizer& tokenizer, std::span<const int32_t> ids, bool special, int32_t id_count);
 
+// Whether a reply's text leaves this token out: a control token, unless it sets reasoning or a tool call apart.
+bool IsHiddenInReply(const Tokenizer& tokenizer, int32_t id);
+
 // Throws kInvalidArgument, naming `where`, unless 0 <= id < vocabulary.
 void CheckTokenId(int64_t id, int32_t vocabulary, std::string_view where);
 

@@ -162,8 +162,40 @@ TEST(ChatTemplate, NamesTheFieldOfABadRequest) {
        }) {
     EXPECT_ERROR(chat.Render(item.first), kInvalidArgument, item.second) << item.first.Dump();
   }
-  EXPECT_ERROR(chat.Render(Saying(R"({"role": "user", "content": [{"type": "image_url"}]})")), kUnsupported,
-               "\"image_url\"");
+}
+
+TEST(ChatTemplate, RefusesImagesAudioAndVideoByName) {
+  const ChatTemplate chat =
+      With("{% for part in messages[0].content %}{{ 'image' in part }}{{ part.text }}{% endfor %}");
+  const std::pair<std::string_view, std::string_view> refusals[] = {
+      {R"("content": [{"type": "image_url", "image_url": {"url": "a"}}])", R"(content[0] has the type "image_url")"},
+      {R"("content": [{"type": "text", "text": "a"}, {"type": "image"}])", R"(content[1] has the type "image")"},
+      {R"("content": [{"type": "input_audio"}])", R"(type "input_audio")"},
+      {R"("content": [{"type": "video", "video": ["a"]}])", R"(type "video")"},
+      {R"("content": [{"image": "a"}])", R"(content[0] has the field "image")"},
+      {R"("content": [{"inline_data": {}}])", R"(field "inline_data")"},
+      {R"("content": [{"type": "text", "text": "a", "video": "b"}])", R"(field "video")"},
+      {R"("content": {"type": "image"})", R"(content has the type "image")"},
+      {R"("content": "a", "images": ["b"])", R"(messages[0] has the field "images")"},
+      {R"("audio": {"id": "a"})", R"(messages[0] has the field "audio")"}};
+  for (const auto& refusal : refusals) {
+    EXPECT_ERROR(chat.Render(Saying(Concat(R"({"role": "user", )", refusal.first, "}"))), kUnsupported, refusal.second);
+  }
+  const Json none =
+      Saying(R"({"role": "user", "images": [], "content": [{"type": "text", "text": "a", "image": null}]})");
+  EXPECT_EQ(chat.Render(none).text, "Falsea");
+}
+
+TEST(ChatTemplate, ThinkSetsEnableThinkingOrIsRefused) {
+  const ChatTemplate chat = With("{{ enable_thinking | default('unset') }}");
+  EXPECT_EQ(chat.Render(Asking()).text, "unset");
+  EXPECT_EQ(chat.Render(Asking(R"("think": true)")).text, "True");
+  EXPECT_EQ(chat.Render(Asking(R"("think": false, "chat_template_kwargs": {"enable_thinking": false})")).text, "False");
+  EXPECT_ERROR(chat.Render(Asking(R"("think": "on")")), kInvalidArgument, "\"think\" must be");
+  EXPECT_ERROR(chat.Render(Asking(R"("think": true, "chat_template_kwargs": {"enable_thinking": false})")),
+               kInvalidArgument, "disagree");
+  chat.RequireAllUsed(Asking(R"("think": false)"));
+  EXPECT_ERROR(With("{{ messages }}").RequireAllUsed(Asking(R"("think": false)")), kInvalidArgument, "no effect");
 }
 
 TEST(ChatTemplate, NamesTheMessageWhoseContentTheTemplateNeeds) {
