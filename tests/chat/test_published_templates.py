@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.peer_files import peer_models, read_metadata
 from tools.fixtures.template import render
 from tools.fixtures.template_requests import REQUESTS
 
@@ -24,9 +25,7 @@ def run(lodger_bin, path, request):
     return subprocess.run(command, input=json.dumps(request).encode(), capture_output=True, timeout=60)
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_gives_the_bytes_of_transformers(lodger_bin, shared_data, name):
-    path = shared_data / "templates" / name
+def assert_same_as_transformers(lodger_bin, path):
     template = path.read_text(encoding="utf-8")
     rendered = set()
     for title, request in REQUESTS.items():
@@ -42,6 +41,25 @@ def test_gives_the_bytes_of_transformers(lodger_bin, shared_data, name):
             assert done.stdout.decode() in expected, title
             rendered.add(title)
     assert {"one message, with tools", "awkward text, with tools"} <= rendered
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_gives_the_bytes_of_transformers(lodger_bin, shared_data, name):
+    assert_same_as_transformers(lodger_bin, shared_data / "templates" / name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["LFM2.5-8B-A1B", "Qwen-QwQ-32B", "google-gemma-4-31B-it-interleaved"])
+def test_so_do_the_families_other_templates(lodger_bin, name):
+    assert_same_as_transformers(lodger_bin, peer_models() / "templates" / f"{name}.jinja")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["gemma-4", "phi-3", "qwen2"])
+def test_so_do_the_templates_in_real_gguf_files(lodger_bin, tmp_path, name):
+    template = read_metadata(peer_models() / f"ggml-vocab-{name}.gguf")["tokenizer.chat_template"]
+    (tmp_path / "t.jinja").write_text(template, encoding="utf-8")
+    assert_same_as_transformers(lodger_bin, tmp_path / "t.jinja")
 
 
 def with_parts(message):

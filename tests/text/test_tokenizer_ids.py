@@ -166,6 +166,14 @@ def test_sentencepiece_gives_the_same_ids_by_merges_and_by_scores(lodger_lib, tm
     assert_same(lodger_lib, save_gguf(tokenizer, tmp_path, "default", scores), tokenizer, 200)
 
 
+def test_gemmas_runs_of_spaces_are_found_as_sentencepiece_finds_them(lodger_lib, tmp_path):
+    tokenizer = sentence_piece(MARK_SPACES, pre.Split(" ", "merged_with_previous"), strip=False)
+    tokenizer.add_tokens([AddedToken("▁" * count, normalized=True) for count in (2, 3, 4)])
+    tokenizer.add_tokens([AddedToken("\n" * count, normalized=False) for count in (1, 2)])
+    scores = [-float(index) for index in range(tokenizer.get_vocab_size())]
+    assert_same(lodger_lib, save_gguf(tokenizer, tmp_path, "default", scores), tokenizer, 300, [*SPELLINGS, " ", "▁"])
+
+
 @pytest.mark.parametrize("scheme", ["always", "first", "never"])
 @pytest.mark.parametrize("split", [True, False])
 def test_metaspace_puts_spaces_in_the_same_places(lodger_lib, tmp_path, scheme, split):
@@ -215,6 +223,7 @@ PROPERTIES = {
     "Digits": {"pre_tokenizer": steps(DIGITS, BYTES)},
     "Punctuation": {"pre_tokenizer": steps(pre.Punctuation(), BYTES)},
     **{name: {"normalizer": getattr(normalizers, name)()} for name in ("NFC", "NFD", "NFKC", "NFKD", "Lowercase")},
+    "BertNormalizer": {"normalizer": normalizers.BertNormalizer()},
     "single_word": {"added": AddedToken("a", single_word=True)},
     "rstrip": {"added": AddedToken("a", rstrip=True)},
 }

@@ -41,26 +41,34 @@ def save_folder(tokenizer: Tokenizer, folder: Path) -> Path:
     return folder
 
 
+@contextmanager
+def write_gguf(path: Path, architecture: str) -> Iterator[gguf.GGUFWriter]:
+    writer = gguf.GGUFWriter(path, architecture)
+    yield writer
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+
+
 def save_gguf(tokenizer: Tokenizer, folder: Path, name: str, scores: list[float] | None = None) -> Path:
     """A file with a vocabulary and no tensors: SentencePiece if there are scores, and otherwise byte-level."""
     tokens = [tokenizer.id_to_token(index) for index in range(tokenizer.get_vocab_size())]
     types = [gguf.TokenType.BYTE if token.startswith("<0x") else gguf.TokenType.NORMAL for token in tokens]
     for index, token in tokenizer.get_added_tokens_decoder().items():
         types[index] = gguf.TokenType.CONTROL if token.special else gguf.TokenType.USER_DEFINED
+        # The converter writes Gemma's runs of spaces with spaces.
+        tokens[index] = token.content.replace("▁", " ")
     path = folder / "vocabulary.gguf"
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_tokenizer_model("llama" if scores else "gpt2")
-    writer.add_tokenizer_pre(name)
-    writer.add_token_list(tokens)
-    writer.add_token_types(types)
-    if scores:
-        writer.add_token_scores(scores)
-        writer.add_add_space_prefix(tokenizer.normalizer.normalize_str("a") != "a")
-    else:
-        writer.add_token_merges([" ".join(pair) for pair in json.loads(tokenizer.to_str())["model"]["merges"]])
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.close()
+    with write_gguf(path, "llama") as writer:
+        writer.add_tokenizer_model("llama" if scores else "gpt2")
+        writer.add_tokenizer_pre(name)
+        writer.add_token_list(tokens)
+        writer.add_token_types(types)
+        if scores:
+            writer.add_token_scores(scores)
+            writer.add_add_space_prefix(tokenizer.normalizer.normalize_str("a") != "a")
+        else:
+            writer.add_token_merges([" ".join(pair) for pair in json.loads(tokenizer.to_str())["model"]["merges"]])
     return path
 
 
