@@ -19,13 +19,13 @@ Pipeline ReadSentencePiecePipeline(const Metadata& metadata) {
          ", which Lodger does not support.");
   }
   if (const auto scheme = metadata.String(kPrependSchemeKey)) return MetaspacePipeline(*scheme);
-  return SentencePiecePipeline(metadata.Bool(GgufKey("add_space_prefix")).value_or(true));
+  return SentencePiecePipeline(AddsSpacePrefix(metadata));
 }
 
 NamedPipeline ReadNamedPipeline(const Metadata& metadata, std::string_view model) {
   if (model == "llama") return {.pipeline = ReadSentencePiecePipeline(metadata), .add_bos = true};
   const std::string_view name = metadata.String(GgufKey("pre")).value_or("");
-  if (model == "gemma4" || (model == "gpt2" && name == "gemma4")) return {.pipeline = SentencePiecePipeline(false)};
+  if (model == "gemma4") return {.pipeline = SentencePiecePipeline(false)};
   if (model != "gpt2") {
     Fail(ErrorCode::kUnsupported, "The GGUF file's tokenizer is of the kind ", Quoted(model),
          model == "t5" ? " (Unigram)" : "",
@@ -99,7 +99,7 @@ std::unique_ptr<Tokenizer> ReadGgufWordPiece(const Metadata& metadata, const Jso
 }
 
 std::unique_ptr<Tokenizer> Read(const Metadata& metadata) {
-  const std::string_view model = Present(metadata.String(GgufKey("model")), "model");
+  const std::string_view model = Present(TokenizerModelOf(metadata), "model");
   Json details;
   if (const auto text = metadata.String(kDetailsKey)) details = Json::Parse(*text, "its text").AsObject("Its text");
   return model == "bert" ? ReadGgufWordPiece(metadata, details) : ReadGgufBpe(metadata, model, details);

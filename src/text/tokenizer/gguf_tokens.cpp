@@ -8,10 +8,10 @@ namespace {
 enum class Lineage : uint8_t { kOther, kQwen, kPhi3, kPhi4Mini, kGemma4 };
 
 Lineage LineageOf(const Metadata& metadata, const Vocabulary& vocabulary) {
-  const std::optional<std::string_view> model = metadata.String(GgufKey("model"));
+  const std::optional<std::string_view> model = TokenizerModelOf(metadata);
   const std::optional<std::string_view> pre = metadata.String(GgufKey("pre"));
   const bool phi = metadata.String("general.architecture") == "phi3";
-  if (model == "gemma4" || pre == "gemma4") return Lineage::kGemma4;
+  if (model == "gemma4") return Lineage::kGemma4;
   if (pre == "qwen2" || pre == "qwen35") return Lineage::kQwen;
   // Phi-3 is also published with Llama's architecture.
   if (model == "llama" && (phi || vocabulary.Find("<|placeholder1|>") != kNoToken)) return Lineage::kPhi3;
@@ -60,8 +60,8 @@ std::vector<AddedToken> ReadKinds(const Metadata& metadata, Lineage lineage, Voc
 }
 
 void GuessFlags(const Metadata& metadata, Lineage lineage, std::vector<AddedToken>& added) {
-  const std::optional<std::string_view> model = metadata.String(GgufKey("model"));
-  const bool like_gemma = model == "llama" && !metadata.Bool(GgufKey("add_space_prefix")).value_or(true);
+  const std::optional<std::string_view> model = TokenizerModelOf(metadata);
+  const bool like_gemma = model == "llama" && !AddsSpacePrefix(metadata);
   for (AddedToken& token : added) {
     const std::string_view content = token.content;
     const bool is_role = content != "<unk>" && content != "<s>" && !content.starts_with("<|endof");
@@ -115,7 +115,7 @@ SpecialTokens ReadBertTokens(const Metadata& metadata, const Vocabulary& vocabul
 }
 
 SpecialTokens ReadDecoderTokens(const Metadata& metadata, const Vocabulary& vocabulary, Lineage lineage, bool add_bos) {
-  const bool sentence_piece = metadata.String(GgufKey("model")) == "llama";
+  const bool sentence_piece = TokenizerModelOf(metadata) == "llama";
   const auto read = [&](std::string_view name, int32_t conventional = kNoToken) {
     return ReadTokenId(metadata, name, vocabulary, sentence_piece ? conventional : kNoToken);
   };
@@ -139,6 +139,16 @@ SpecialTokens ReadDecoderTokens(const Metadata& metadata, const Vocabulary& voca
 
 }  // namespace
 
+std::optional<std::string_view> TokenizerModelOf(const Metadata& metadata) {
+  if (metadata.String(GgufKey("pre")) == "gemma4" && metadata.Has(GgufKey("merges"))) return "gemma4";
+  return metadata.String(GgufKey("model"));
+}
+
+bool AddsSpacePrefix(const Metadata& metadata) {
+  const bool gemma = metadata.String("general.architecture").value_or("").starts_with("gemma");
+  return metadata.Bool(GgufKey("add_space_prefix")).value_or(!gemma);
+}
+
 void CheckOnePerToken(size_t count, std::string_view name, size_t token_count) {
   if (count != token_count) {
     Fail(ErrorCode::kBadModel, GgufKey(name), " has ", Grouped(count), " values, but there are ", Grouped(token_count),
@@ -149,9 +159,8 @@ void CheckOnePerToken(size_t count, std::string_view name, size_t token_count) {
 GgufTokens ReadGgufTokens(const Metadata& metadata, const Json& details, bool add_bos, Vocabulary& vocabulary) {
   const Lineage lineage = details.is_null() ? LineageOf(metadata, vocabulary) : Lineage::kOther;
   GgufTokens tokens{.added = ReadKinds(metadata, lineage, vocabulary)};
-  tokens.special = metadata.String(GgufKey("model")) == "bert"
-                       ? ReadBertTokens(metadata, vocabulary)
-                       : ReadDecoderTokens(metadata, vocabulary, lineage, add_bos);
+  tokens.special = TokenizerModelOf(metadata) == "bert" ? ReadBertTokens(metadata, vocabulary)
+                                                        : ReadDecoderTokens(metadata, vocabulary, lineage, add_bos);
   if (!details.is_null()) {
     ReadFlags(details, tokens.added);
     return tokens;

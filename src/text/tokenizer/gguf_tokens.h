@@ -27,6 +27,12 @@ inline constexpr std::pair<std::string_view, bool AddedToken::*> kAddedTokenFlag
     {"rstrip", &AddedToken::strip_right},
     {"single_word", &AddedToken::single_word}};
 
+// The file's tokenizer.ggml.model, except that Gemma 4's is "gemma4" also where only tokenizer.ggml.pre says so.
+std::optional<std::string_view> TokenizerModelOf(const Metadata& metadata);
+
+// For the model "llama". Gemma has no prefix, and not every converter says so.
+bool AddsSpacePrefix(const Metadata& metadata);
+
 struct GgufTokens {
   std::vector<AddedToken> added;
   SpecialTokens special;

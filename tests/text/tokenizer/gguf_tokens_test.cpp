@@ -48,6 +48,19 @@ TEST(GgufTokens, Gemma4BeginsWithBosWhateverItsFileSays) {
   EXPECT_TRUE(Load(file)->special().add_bos);
 }
 
+TEST(GgufTokens, GemmaIsKnownInOtherConvertersFilesToo) {
+  EXPECT_EQ(Encode(*Load(FileWith("llama", "default", {"<eos>"})), "a"), (Ids{1, 0}));
+  EXPECT_EQ(Encode(*Load(FileWith("llama", "default", {"<eos>"}), "gemma3"), "a"), Ids{0});
+  GgufBuilder file = FileWith("llama", "gemma4", {"<eos>", "aa", "a▁"}, 1);
+  EXPECT_EQ(Encode(*Load(file.Set("tokenizer.ggml.merges", Strings{"a ▁"})), "aa "), (Ids{0, 6})) << "not by scores";
+}
+
+TEST(GgufTokens, SmolLm3TakesWholeWordsAsLlama3Does) {
+  const GgufBuilder file = FileWith("gpt2", "smaug-bpe", {"aa"}, 1);
+  EXPECT_EQ(Encode(*Load(file, "smollm3"), "aa"), Ids{4});
+  EXPECT_EQ(Encode(*Load(file, "llama"), "aa"), (Ids{0, 0}));
+}
+
 TEST(GgufTokens, PhisRolesTakeUpTheSpaceAfterThem) {
   const std::string_view text = "<|end|>\n<|endoftext|>\n";
   const GgufBuilder file = FileWith("gpt2", "gpt-4o", {"<|endoftext|>", "<|end|>"});
