@@ -4,6 +4,8 @@
 #include <bit>
 #include <chrono>
 
+#include "runtime/model_text.h"
+
 namespace lodger {
 namespace {
 
@@ -99,7 +101,7 @@ Generation::Ending Generation::Add(int32_t token, std::span<const Candidate> log
   const std::vector<int32_t>& ends = setting_.end_tokens;
   if (!ignore_eos_ && std::find(ends.begin(), ends.end(), token) != ends.end()) return Ending::kStop;
   const Tokenizer& tokenizer = *setting_.tokenizer;
-  if (token < tokenizer.size() && tokenizer.IsControl(token)) {
+  if (IsHiddenInReply(tokenizer, token)) {
     if (text_.IsStop(tokenizer.Piece(token))) return Ending::kStop;
   } else {
     text_.Append(tokenizer.Piece(token));
