@@ -190,8 +190,14 @@ void DeclareRun(Syntax& syntax, Arguments& a) {
     a.logprobs = true;
     a.request.Add("logprobs", "true").Add("top_logprobs", NumberOf("--logprobs", count));
   };
+  const auto take_think = [&a](const std::string& value) {
+    if (value != "on" && value != "off") throw UsageError("--think needs on or off, not \"" + OneLine(value) + "\".");
+    a.think = true;
+    a.request.Add("think", value == "on" ? "true" : "false");
+  };
   for (CLI::Option* option : {
            syntax.Text("--system", "TEXT", "The system message", a.system),
+           syntax.One("--think", "on|off", "Whether the model reasons before it answers", take_think),
            syntax.Flag("--raw", "Continue the text as it is, with no chat template", a.raw),
            syntax.Number("--max-tokens", "N", "End a reply after this many tokens", a.request),
            syntax.Number("--temperature", "X", "0 always takes the likeliest token", a.request),

@@ -24,6 +24,7 @@ struct Arguments {
   std::optional<std::string> system;
   bool raw = false;
   bool logprobs = false;
+  bool think = false;  // whether --think was given
   JsonObject request;  // the options of a reply or a benchmark
 
   bool special = false;

@@ -34,8 +34,9 @@ std::string ReadPrompt(const Arguments& arguments) {
 }
 
 void RefuseIdleFlags(const Arguments& arguments, bool chat) {
-  if (arguments.raw && arguments.system) {
-    throw UsageError("--system needs the chat template, which --raw turns off. Leave out one of them.");
+  if (arguments.raw && (arguments.system || arguments.think)) {
+    throw UsageError(std::string(arguments.system ? "--system" : "--think") +
+                     " needs the chat template, which --raw turns off. Leave out one of them.");
   }
   if (arguments.logprobs && !arguments.json) throw UsageError("--logprobs is printed only with --json. Add it.");
   if (chat && (arguments.raw || arguments.json)) {

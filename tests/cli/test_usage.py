@@ -43,6 +43,8 @@ def test_version(lodger):
         ("run M hi --temperature nan", "--temperature needs a number"),
         ("run M hi --temperature -1", "--temperature must be"),
         ("run M hi --top-p 1.5", "--top-p must be"),
+        ("run M hi --think maybe", "--think needs on or off"),
+        ("run M hi --think on --raw", "--think needs the chat template"),
         ("run M hi --top-k 1.5", "--top-k must be"),
         ("run M hi --max-tokens -1", "--max-tokens must be"),
         ("run M hi --logprobs -1 --json", "--logprobs must be"),

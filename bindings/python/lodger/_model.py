@@ -101,7 +101,7 @@ class Model:
 
         The options are max_tokens, temperature, top_k, top_p, min_p, repeat_penalty, presence_penalty,
         frequency_penalty, logit_bias, seed, stop, logprobs and ignore_eos. The chat template takes tools, documents,
-        chat_template, chat_template_kwargs, add_generation_prompt and continue_final_message.
+        think, chat_template, chat_template_kwargs, add_generation_prompt and continue_final_message.
         """
         with self.stream(prompt, system=system, raw=raw, **options) as stream:
             return stream.reply()

@@ -65,6 +65,7 @@ class SamplingOptions(TypedDict, total=False):
 class TemplateOptions(TypedDict, total=False):
     tools: Sequence[Mapping[str, Any]] | None
     documents: Sequence[Mapping[str, Any]] | None
+    think: bool | None
     chat_template: str | None
     chat_template_kwargs: Mapping[str, Any] | None
     add_generation_prompt: bool | None

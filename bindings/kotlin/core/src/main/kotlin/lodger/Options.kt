@@ -99,7 +99,10 @@ public class ChatOptions internal constructor() : GenerateOptions() {
 
     public var documents: List<Map<String, Any?>> = emptyList()
 
-    /** More variables for the template, such as `enable_thinking`. */
+    /** Whether the model reasons before it answers. Null leaves that to its template. */
+    public var think: Boolean? = null
+
+    /** More variables for the template. */
     public var templateVariables: Map<String, Any?> = emptyMap()
 
     /** Jinja text to use, or the name of one of the model's templates. */
@@ -115,6 +118,7 @@ public class ChatOptions internal constructor() : GenerateOptions() {
         given(
             "tools" to tools.map { it.fields() }.ifEmpty { null },
             "documents" to documents.toList().ifEmpty { null },
+            "think" to think,
             "chat_template_kwargs" to templateVariables.toMap().ifEmpty { null },
             "chat_template" to chatTemplate,
             "add_generation_prompt" to addGenerationPrompt,

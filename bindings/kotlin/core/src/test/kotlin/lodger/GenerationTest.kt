@@ -139,6 +139,15 @@ class GenerationTest {
     }
 
     @Test
+    fun `think reaches the template`() = withModel { model ->
+        val prompt = model.renderPrompt(listOf(Message.user("Hi"))) {
+            chatTemplate = "{{ enable_thinking }}"
+            think = false
+        }
+        assertEquals("False", prompt)
+    }
+
+    @Test
     fun `the last message can be continued`() = withModel { model ->
         val prompt = model.renderPrompt(listOf(Message.assistant("The Nile"))) { continueFinalMessage = true }
         assertEquals("<s>assistant\nThe Nile", prompt)
