@@ -57,13 +57,17 @@ GgufType TypeOfTokenizerValue(std::string_view key, const Json& value) {
   return numbers ? GgufType::kI32 : GgufType::kString;
 }
 
-// GGUF needs a token for each row of the embedding, where a folder's tokenizer may stop short.
-Json PaddedToVocabulary(std::string_view key, Json::Array values, size_t vocabulary) {
+// GGUF needs a token for each row of the embedding, where a folder's tokenizer may stop short. Gemma 3's goes on,
+// with a control token for images that its smaller models have no row for.
+Json FittedToVocabulary(std::string_view key, Json::Array values, size_t vocabulary) {
+  constexpr int kControlTokenType = 3;
   constexpr int kUnusedTokenType = 5;
   constexpr double kLowScore = -1000;
-  if (values.size() > vocabulary) {
+  for (size_t id = vocabulary; id < values.size() && key.ends_with(".token_type"); ++id) {
+    if (values[id] == Json(kControlTokenType)) continue;
     FailToExpress(Concat("a tokenizer of ", Grouped(values.size()), " tokens on a model of ", Grouped(vocabulary)));
   }
+  if (values.size() > vocabulary) values.resize(vocabulary);
   while (values.size() < vocabulary) {
     if (key.ends_with(".tokens")) {
       values.emplace_back(Concat("[PAD", values.size(), "]"));
@@ -77,10 +81,13 @@ Json PaddedToVocabulary(std::string_view key, Json::Array values, size_t vocabul
 void AddTokenizer(const Json& tokenizer, size_t vocabulary, GgufPairs& pairs) {
   for (const auto& [key, value] : tokenizer.AsObject("The tokenizer's metadata")) {
     if (value.is_null() || key == kEndTokenListKey) continue;
+    if (key.ends_with("_token_id") && std::cmp_greater_equal(value.AsInteger(key), vocabulary)) {
+      FailToExpress(Concat(key, " ", value.AsInteger(key), " on a model of ", Grouped(vocabulary), " tokens"));
+    }
     const GgufType type = TypeOfTokenizerValue(key, value);
     const bool per_token = key.ends_with(".tokens") || key.ends_with(".scores") || key.ends_with(".token_type");
     if (per_token && value.AsArray(key).size() != vocabulary) {
-      pairs.Add(key, type, PaddedToVocabulary(key, value.AsArray(key), vocabulary));
+      pairs.Add(key, type, FittedToVocabulary(key, value.AsArray(key), vocabulary));
     } else {
       pairs.Add(key, type, value);
     }

@@ -3,11 +3,13 @@
 import functools
 import itertools
 import json
+import subprocess
 
 import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors, trainers
 from tokenizers import pre_tokenizers as pre
 
+from tests.support.random_models import RandomModel
 from tests.text.tokenizer_support import (
     ADD_BOS,
     BYTES,
@@ -204,6 +206,24 @@ def test_bos_comes_from_the_post_processor(lodger_lib, tmp_path):
         tokenizer.post_processor = processor
         with opened(lodger_lib, save_folder(tokenizer, tmp_path)) as lodger:
             assert lodger.encode("the fox", ADD_BOS) == tokenizer.encode("the fox").ids
+
+
+@pytest.mark.parametrize(
+    ("special", "config", "refusal"),
+    [(True, {}, ""), (False, {}, "302 tokens on a model of 301"), (True, {"pad_token": "<image>"}, "token_id 301")],
+)
+def test_quantize_leaves_out_only_an_unnamed_control_token_that_has_no_row(
+    lodger_bin, lodger_lib, tmp_path, special, config, refusal
+):
+    folder = RandomModel("least", 2, 1, 1, 2, 2, vocabulary=301, layers=1).write(tmp_path)
+    tokenizer, longer = (Tokenizer.from_file(str(folder / "tokenizer.json")) for _ in range(2))
+    longer.add_tokens([AddedToken("<image>", special=special)])
+    (save_folder(longer, folder) / "tokenizer_config.json").write_text(json.dumps(config))
+    command = [lodger_bin, "quantize", folder, folder / "out.gguf", "--quant", "F16"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, refusal in done.stderr) == (1 if refusal else 0, True), done.stderr
+    if not refusal:
+        assert_same(lodger_lib, folder / "out.gguf", tokenizer, 50, ["<s>", "<image>"])
 
 
 CLASSES = [
