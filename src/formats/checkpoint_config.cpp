@@ -68,9 +68,7 @@ void CopyLayers(const Architecture& architecture, const Json& settings, std::str
   if (std::ssize(types) != layers) {
     FailDamaged(source, Concat("layer_types has ", types.size(), " values for ", layers, " layers"));
   }
-  // These are older names.
-  std::replace(types.begin(), types.end(), Json("attention"), Json(kFullLayer));
-  std::replace(types.begin(), types.end(), Json("mamba"), Json("linear_attention"));
+  std::replace(types.begin(), types.end(), Json("attention"), Json(kFullLayer));  // its older name
   const int64_t sliding = std::count(types.begin(), types.end(), Json(kSlidingLayer));
   const bool mixed = sliding < layers && std::count(types.begin(), types.end(), Json(kFullLayer)) < layers;
   if (mixed) config.Set("layer_types", std::move(types));

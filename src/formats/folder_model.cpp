@@ -297,6 +297,7 @@ Checkpoint FolderModel::ReadCheckpoint() const {
   try {
     return ReadFolderCheckpoint(architecture, config_, source, tensors_, ReadTaskSettings(*this).task);
   } catch (const Error& error) {
+    if (error.code() != ErrorCode::kBadModel) throw;  // a tensor that has no place is already named as it is stored
     throw InOwnNames(error);
   }
 }

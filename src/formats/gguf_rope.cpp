@@ -44,8 +44,11 @@ void ReadYarn(const Settings& keys, double factor, Json& rope) {
   }
   const double usual = YarnAttentionFactor(factor);
   const double damping = YarnAttentionFactor(factor, keys.Real("rope.scaling.yarn_log_multiplier").value_or(0));
-  const double attention = keys.Real("rope.scaling.yarn_attn_factor").value_or(usual / damping) *
-                           keys.Real("rope.scaling.attn_factor").value_or(1);
+  double attention = keys.Real("rope.scaling.yarn_attn_factor").value_or(usual / damping);
+  // The converter also puts vLLM's "attn_factor" there, which neither Transformers nor llama.cpp applies. The
+  // checkpoints that have it set it to cancel the usual factor.
+  if (std::abs(attention * usual - 1) < 1e-6) attention = usual;
+  attention *= keys.Real("rope.scaling.attn_factor").value_or(1);
   if (attention != usual) rope.Set("attention_factor", attention);
 }
 

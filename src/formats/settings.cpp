@@ -86,6 +86,16 @@ std::vector<int64_t> Settings::PerLayer(std::string_view key, int64_t layers) co
   return values;
 }
 
+std::vector<int64_t> Settings::LayerNumbers(std::string_view key, int64_t layers) const {
+  std::vector<int64_t> numbers;
+  const Json list = ValueOr(key, Json::Array());
+  for (const Json& entry : list.AsArray(key)) {
+    const int64_t number = entry.AsInteger(key);
+    if (number >= 0 && number < layers) numbers.push_back(number);
+  }
+  return numbers;
+}
+
 void Settings::Refuse(std::string_view key, std::string_view how) const {
   Fail(ErrorCode::kUnsupported, "In ", source_, ", ", Full(key), " ", how, ". Lodger cannot run such a model.");
 }

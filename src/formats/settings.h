@@ -36,6 +36,8 @@ class Settings {
   std::string Name(std::string_view key, std::string_view otherwise) const;
   // Required. Takes whole numbers or booleans, for each layer or one for all.
   std::vector<int64_t> PerLayer(std::string_view key, int64_t layers) const;
+  // A list, which may be absent. As in Transformers, a number that no layer has means nothing.
+  std::vector<int64_t> LayerNumbers(std::string_view key, int64_t layers) const;
 
   [[noreturn]] void Refuse(std::string_view key, std::string_view how) const;  // kUnsupported
   // Refuses each key of the JSON object `neutral` that is given with another value than there.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <sstream>
 
 #include "base/json.h"
 #include "quant/codec.h"
@@ -93,6 +94,27 @@ TEST(Recipe, PicksTheFormatsThatLlamaQuantizeDoes) {
             << recipe << ", " << name << " of " << size("layers") << " layers";
         ASSERT_TRUE(CanEncode(tensor.type));
       }
+    }
+  }
+}
+
+TEST(Recipe, PicksWhatLlamaQuantizeDoesForExpertsHybridsAndEncoders) {
+  const Json models = Json::Parse(ReadFile(testing::FixturePath("quant/family_recipes.json"), 1 << 20), "the fixture");
+  ASSERT_EQ(models.AsArray("models").size(), 7U);
+  for (const Json& model : models.AsArray("models")) {
+    TensorSet tensors;
+    std::map<std::string, std::string> expected;
+    for (const auto& [format, names] : model.Find("Q4_K_M")->AsObject("Q4_K_M")) {
+      std::istringstream words(names.AsString("names"));
+      for (std::string name; words >> name;) {
+        name += ".weight";
+        expected[name] = format;
+        tensors[name] = {name, model.Find("rows")->AsInteger("rows"), model.Find("columns")->AsInteger("columns")};
+      }
+    }
+    ApplyRecipe(RecipeNamed("Q4_K_M"), tensors);
+    for (const auto& [name, tensor] : tensors) {
+      EXPECT_EQ(FormatOf(tensor.type).name, expected.at(name)) << name << " of " << model.Find("architecture")->Dump();
     }
   }
 }

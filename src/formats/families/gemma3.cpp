@@ -26,9 +26,10 @@ void SeparateRopes(Settings& settings) {
     if (key == "full_attention" || key == kSlidingLayer || value.is_null() || value == Json("default")) continue;
     groups.Refuse(Quoted(key), "is for no kind of layer");
   }
-  Json global = groups.ValueOr("full_attention", Json::Object()).AsObject("full_attention");
-  const Json scaling = settings.ValueOr("rope_scaling", Json::Object());
-  for (const auto& [key, value] : scaling.AsObject("rope_scaling")) global.Set(key, value);
+  // Of two members with one key, the first is the one that is read.
+  Json::Object global = settings.ValueOr("rope_scaling", Json::Object()).AsObject("rope_scaling");
+  const Json::Object own = groups.ValueOr("full_attention", Json::Object()).AsObject("full_attention");
+  global.insert(global.end(), own.begin(), own.end());
   Json local = groups.ValueOr(kSlidingLayer, Json::Object()).AsObject(kSlidingLayer);
   if (local.Given("rope_theta") == nullptr) local.Set("rope_theta", settings.ValueOr("rope_local_base_freq"));
   settings.Set("rope_scaling", nullptr);

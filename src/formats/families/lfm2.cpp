@@ -50,13 +50,9 @@ void Lfm2FromFolder(Settings& settings, TensorSet& tensors) {
     RequireBiases(tensors,
                   std::array<std::string_view, 3>{"shortconv.in_proj", "shortconv.conv", "shortconv.out_proj"});
   }
-  const Json* attending = settings.Given("full_attn_idxs");
-  if (attending == nullptr || settings.Given("layer_types") != nullptr) return;
+  if (settings.Given("full_attn_idxs") == nullptr || settings.Given("layer_types") != nullptr) return;
   std::vector<int64_t> convolves(settings.Count("num_hidden_layers", kMaxLayerCount), 1);
-  for (const Json& entry : attending->AsArray("full_attn_idxs")) {
-    const int64_t layer = entry.AsInteger("each of full_attn_idxs");
-    if (layer >= 0 && layer < std::ssize(convolves)) convolves[layer] = 0;
-  }
+  for (const int64_t layer : settings.LayerNumbers("full_attn_idxs", std::ssize(convolves))) convolves[layer] = 0;
   settings.Set("layer_types", LayerTypes(convolves, kConvolutionLayer));
 }
 

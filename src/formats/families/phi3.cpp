@@ -17,7 +17,8 @@ constexpr std::array<ModuleName, 4> kPhi3Modules = {{
 // Early checkpoints call long RoPE "su" or "yarn".
 void Phi3FromFolder(Settings& settings, TensorSet& /*tensors*/) {
   for (const std::string_view key : {"rope_scaling", "rope_parameters"}) {
-    const Settings rope(settings.ValueOr(key), settings.source());
+    const Settings rope(settings.ValueOr(key), settings.source(), Concat(key, "."));
+    rope.RefuseUnless(R"({"long_mscale": null, "short_mscale": null})");
     const std::string type = rope.Name("rope_type", rope.Name("type", ""));
     if (type != "su" && type != "yarn") continue;
     Json renamed = rope.values();

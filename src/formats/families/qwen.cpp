@@ -57,9 +57,14 @@ constexpr std::array<ModuleName, 10> kQwenModules = {{
 }};
 constexpr std::array<std::string_view, 3> kQwen2Biased = {"attn_q", "attn_k", "attn_v"};
 
+void ReadQwenAttention(Settings& settings) {
+  settings.RefuseUnless(R"({"dual_chunk_attention_config": null})");
+  if (!settings.Flag("use_sliding_window")) settings.Set("sliding_window", nullptr);
+}
+
 // If the window is on, it applies from layer max_window_layers on.
 void QwenFromFolder(Settings& settings, TensorSet& /*tensors*/) {
-  if (!settings.Flag("use_sliding_window")) settings.Set("sliding_window", nullptr);
+  ReadQwenAttention(settings);
   if (settings.Given("sliding_window") == nullptr || settings.Given("layer_types") != nullptr) return;
   std::vector<int64_t> slides(settings.Count("num_hidden_layers", kMaxLayerCount), 1);
   const int64_t first = settings.Integer("max_window_layers").value_or(0);
@@ -67,14 +72,24 @@ void QwenFromFolder(Settings& settings, TensorSet& /*tensors*/) {
   settings.Set("layer_types", LayerTypes(slides, kSlidingLayer));
 }
 
-void Qwen3MoeFromFolder(Settings& settings, TensorSet& /*tensors*/) {
-  if (!settings.Flag("use_sliding_window")) settings.Set("sliding_window", nullptr);
-  const Json::Array listed = settings.ValueOr("mlp_only_layers", Json::Array()).AsArray("mlp_only_layers");
+// A family takes a layer without a first expert for one whose experts are stacked, and would name the stack.
+void RequireFirstExperts(const TensorSet& tensors, std::string_view source) {
+  for (const auto& [name, tensor] : tensors) {
+    if (!RoleOf(name).ends_with(".1")) continue;
+    const std::string first = name.substr(0, name.rfind(".1.")) + ".0.weight";
+    if (!tensors.contains(first)) FailDamaged(source, "its weights lack the tensor " + first);
+  }
+}
+
+void Qwen3MoeFromFolder(Settings& settings, TensorSet& tensors) {
+  RequireFirstExperts(tensors, FolderOf(settings.source()));
+  ReadQwenAttention(settings);
   const int64_t layers = settings.Count("num_hidden_layers", kMaxLayerCount);
-  const std::vector<int64_t> skipped = AllButEvery(settings.Count("decoder_sparse_step"), layers);
+  std::vector<int64_t> is_dense = AllButEvery(settings.Count("decoder_sparse_step"), layers);
+  for (const int64_t layer : settings.LayerNumbers("mlp_only_layers", layers)) is_dense[layer] = 1;
   Json::Array dense;
   for (int64_t i = 0; i < layers; ++i) {
-    if (skipped[i] != 0 || std::find(listed.begin(), listed.end(), Json(i)) != listed.end()) dense.emplace_back(i);
+    if (is_dense[i] != 0) dense.emplace_back(i);
   }
   settings.Set("mlp_only_layers", std::move(dense));
 }

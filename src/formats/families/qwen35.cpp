@@ -39,6 +39,8 @@ constexpr std::array<ModuleName, 12> kQwen35Modules = {{
 constexpr std::array<std::string_view, 1> kQwen35Unused = {"mtp."};  // a layer that predicts further tokens
 
 void Qwen35FromFolder(Settings& settings, TensorSet& tensors) {
+  if (settings.ValueOr("output_gate_type") == Json("silu")) settings.Set("output_gate_type", "swish");
+  settings.RefuseUnless(R"({"attn_output_gate": true, "output_gate_type": "swish"})");
   if (settings.Given("layer_types") == nullptr) {
     const int64_t layers = settings.Count("num_hidden_layers", kMaxLayerCount);
     settings.Set("layer_types",
