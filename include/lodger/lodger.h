@@ -44,7 +44,7 @@ enum {
   LODGER_ERROR_BAD_MODEL = 4,        /* the file is damaged, or is not a model */
   LODGER_ERROR_UNSUPPORTED = 5,      /* the input is sound, but needs something that this build lacks */
   LODGER_ERROR_TEMPLATE = 6,         /* the chat template is broken, or refused the messages */
-  LODGER_ERROR_CONTEXT_FULL = 7,     /* the prompt does not fit in the context */
+  LODGER_ERROR_CONTEXT_FULL = 7,     /* a prompt or text does not fit in the context */
   LODGER_ERROR_LIMIT = 8,            /* the input is past a limit in docs/limits.md */
   LODGER_ERROR_OUT_OF_MEMORY = 9,
   LODGER_ERROR_CANCELLED = 10,
@@ -125,7 +125,7 @@ LODGER_API lodger_error* lodger_render_prompt(lodger_model model, const char* re
  * not fit, fails here. Streams of one model run together and do not change each other's results. */
 LODGER_API lodger_error* lodger_generate(lodger_model model, const char* request, uint64_t request_size,
                                          lodger_stream* stream);
-/* Waits for the next event: a JSON object whose "text" is the next piece of the reply, in whole characters. The last
+/* Waits for the next event, a JSON object. In a reply, its "text" is the next piece, in whole characters. The last
  * event, and no other, has a "finish_reason"; `*finished` is 1 with it and from then on. `*event` is NULL if
  * `timeout_ms` passed or the last event has been taken. A negative time-out waits for as long as it takes. */
 LODGER_API lodger_error* lodger_stream_next(lodger_stream stream, int32_t timeout_ms, lodger_buffer** event,
@@ -139,6 +139,20 @@ LODGER_API lodger_error* lodger_stream_release(lodger_stream stream);
  * tokens[token_count - 1]: a row of the vocabulary's size for each. */
 LODGER_API lodger_error* lodger_logits(lodger_model model, const int32_t* tokens, uint64_t token_count, uint64_t first,
                                        lodger_buffer** logits);
+
+/* ---- Embedding and reranking ---- */
+
+/* Starts on a vector for each text of the request's "input". A bad request, a text that does not fit, or a model with
+ * another task fails here. The stream's events say how many texts are "done", and the last one counts their tokens.
+ * A vector does not depend on the other texts. */
+LODGER_API lodger_error* lodger_embed(lodger_model model, const char* request, uint64_t request_size,
+                                      lodger_stream* stream);
+/* As lodger_embed, with one number for each of the request's "documents": how well it answers the "query". */
+LODGER_API lodger_error* lodger_rerank(lodger_model model, const char* request, uint64_t request_size,
+                                       lodger_stream* stream);
+/* Takes the floats of the texts that are done and have not been taken: a whole row for each, in the request's order.
+ * It does not wait. Call it after each event, or once after the last. */
+LODGER_API lodger_error* lodger_stream_values(lodger_stream stream, lodger_buffer** values);
 
 /* ---- Tools ---- */
 

@@ -71,7 +71,7 @@ class Handle {
 
 }  // namespace internal
 
-// A reply. It keeps its model alive, and destroying it stops its work.
+// A reply, or the vectors or scores of texts. It keeps its model alive, and destroying it stops its work.
 class Stream {
  public:
   struct Update {
@@ -89,6 +89,7 @@ class Stream {
     if (event == nullptr) return {std::nullopt, finished != 0};
     return {internal::Take<std::string>(event), finished != 0};
   }
+  std::vector<float> Values() const { return internal::Fetch<std::vector<float>>(lodger_stream_values, handle()); }
   void Cancel() const { internal::Check(lodger_stream_cancel(handle())); }
 
  private:
@@ -128,11 +129,9 @@ class Model {
     return internal::Fetch<std::string>(lodger_render_prompt, handle(), request.data(), request.size());
   }
 
-  Stream Generate(std::string_view request) const {
-    lodger_stream stream = 0;
-    internal::Check(lodger_generate(handle(), request.data(), request.size(), &stream));
-    return Stream(stream);
-  }
+  Stream Generate(std::string_view request) const { return Start(lodger_generate, request); }
+  Stream Embed(std::string_view request) const { return Start(lodger_embed, request); }
+  Stream Rerank(std::string_view request) const { return Start(lodger_rerank, request); }
   std::vector<float> Logits(const std::vector<int32_t>& tokens, uint64_t first) const {
     return internal::Fetch<std::vector<float>>(lodger_logits, handle(), tokens.data(), tokens.size(), first);
   }
@@ -148,6 +147,12 @@ class Model {
     lodger_model model = 0;
     internal::Check(function(arguments..., &model));
     return model;
+  }
+
+  Stream Start(decltype(lodger_generate)* function, std::string_view request) const {
+    lodger_stream stream = 0;
+    internal::Check(function(handle(), request.data(), request.size(), &stream));
+    return Stream(stream);
   }
 
   internal::Handle handle_;

@@ -27,6 +27,15 @@ void CheckFlags(uint32_t flags, uint32_t allowed) {
   if ((flags & ~allowed) != 0) Fail(ErrorCode::kInvalidArgument, "This call has no flag ", flags & ~allowed, ".");
 }
 
+lodger_error* StartStream(Task task, lodger_model model, const char* request, uint64_t request_size,
+                          lodger_stream* stream) {
+  return Guard([&] {
+    lodger_stream& out = Out(stream, "stream");
+    std::shared_ptr<Model> found = FindModel(model);
+    out = AddHandle(std::make_shared<Stream>(std::move(found), task, JsonIn(request, request_size, "request")));
+  });
+}
+
 }  // namespace
 }  // namespace lodger
 
@@ -122,11 +131,15 @@ lodger_error* lodger_render_prompt(lodger_model model, const char* request, uint
 }
 
 lodger_error* lodger_generate(lodger_model model, const char* request, uint64_t request_size, lodger_stream* stream) {
-  return Guard([&] {
-    lodger_stream& out = Out(stream, "stream");
-    std::shared_ptr<Model> found = FindModel(model);
-    out = AddHandle(std::make_shared<Stream>(std::move(found), JsonIn(request, request_size, "request")));
-  });
+  return StartStream(Task::kGenerate, model, request, request_size, stream);
+}
+
+lodger_error* lodger_embed(lodger_model model, const char* request, uint64_t request_size, lodger_stream* stream) {
+  return StartStream(Task::kEmbed, model, request, request_size, stream);
+}
+
+lodger_error* lodger_rerank(lodger_model model, const char* request, uint64_t request_size, lodger_stream* stream) {
+  return StartStream(Task::kRerank, model, request, request_size, stream);
 }
 
 lodger_error* lodger_stream_next(lodger_stream stream, int32_t timeout_ms, lodger_buffer** event, int32_t* finished) {
@@ -137,6 +150,13 @@ lodger_error* lodger_stream_next(lodger_stream stream, int32_t timeout_ms, lodge
     const StreamEvent next = FindStream(stream)->Next(timeout_ms);
     if (next.event) event_out = BufferOf(next.event->Dump());
     finished_out = next.finished ? 1 : 0;
+  });
+}
+
+lodger_error* lodger_stream_values(lodger_stream stream, lodger_buffer** values) {
+  return Guard([&] {
+    lodger_buffer*& out = Out(values, "values");
+    FindStream(stream)->TakeValues([&](std::span<const float> rows) { out = BufferOf(std::as_bytes(rows)); });
   });
 }
 

@@ -32,6 +32,7 @@ constexpr int64_t kGgufRankPooling = 4;
 // GGUF has no keys for these.
 constexpr std::string_view kNormalizeKey = "lodger.embedding.normalize";
 constexpr std::string_view kLowerCaseKey = "lodger.embedding.lower_case";
+constexpr std::string_view kKeepsEndKey = "lodger.embedding.truncate_left";
 constexpr std::string_view kTextTokensKey = "lodger.embedding.max_tokens";
 constexpr std::string_view kPromptNamesKey = "lodger.embedding.prompt_names";
 constexpr std::string_view kPromptsKey = "lodger.embedding.prompts";
@@ -199,6 +200,7 @@ TaskSettings FolderTaskSettings(const ModelFiles& files) {
   if (settings.task == Task::kGenerate) return settings;
 
   read("tokenizer_config.json", [&](const Json& config) {
+    settings.keeps_end = StringAt(config, "truncation_side") == "left";
     if (const Json* length = config.Given("model_max_length")) {
       settings.max_tokens =
           TokenLimitOf(length->AsNumber("model_max_length"), "tokenizer_config.json", "model_max_length");
@@ -242,6 +244,7 @@ TaskSettings GgufTaskSettings(const ModelFiles& files, const Metadata& metadata)
     settings.normalize = metadata.Bool(kNormalizeKey).value_or(true);
   }
   settings.lower_case = metadata.Bool(kLowerCaseKey).value_or(false);
+  settings.keeps_end = metadata.Bool(kKeepsEndKey).value_or(false);
   if (const auto length = metadata.Real(kTextTokensKey)) {
     settings.max_tokens = TokenLimitOf(*length, kSource, kTextTokensKey);
   }
@@ -282,6 +285,7 @@ void AddTaskPairs(const TaskSettings& settings, std::string_view architecture, G
   }
   pairs.Add(Concat(architecture, ".pooling_type"), GgufType::kU32, type);
   if (settings.lower_case) pairs.Add(kLowerCaseKey, GgufType::kBool, true);
+  if (settings.keeps_end) pairs.Add(kKeepsEndKey, GgufType::kBool, true);
   if (settings.max_tokens > 0) pairs.Add(kTextTokensKey, GgufType::kU32, settings.max_tokens);
   if (settings.prompts.empty()) return;
   Json::Array names;

@@ -24,6 +24,7 @@ struct TaskSettings {
   Pooling pooling = Pooling::kMean;
   bool normalize = false;
   bool lower_case = false;  // on top of whatever the tokenizer does
+  bool keeps_end = false;   // truncation drops a text's first tokens, not its last
   int32_t max_tokens = 0;   // of a text, its frame included; 0 if only the context limits it
   std::map<std::string, std::string, std::less<>> prompts;  // by name; each goes before a text
   std::string default_prompt;                               // a key of `prompts`, or empty

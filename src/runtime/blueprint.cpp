@@ -24,9 +24,10 @@ KvType KvTypeNamed(const std::string& name) {
   Fail(ErrorCode::kInvalidArgument, "\"kv\" must be \"f16\" or \"q8_0\", not ", Quoted(name), ".");
 }
 
-int32_t ChooseContext(const Graph& graph, std::optional<int32_t> asked) {
+int32_t ChooseContext(const Graph& graph, const TaskSettings& task, std::optional<int32_t> asked) {
   const int32_t most = graph.max_context > 0 ? graph.max_context : LoadOptions::kMaxContext;
-  if (!asked) return std::min({graph.trained_context, LoadOptions::kDefaultContext, most});
+  const int32_t own_limit = task.max_tokens > 0 ? task.max_tokens : most;
+  if (!asked) return std::min({graph.trained_context, LoadOptions::kDefaultContext, own_limit, most});
   if (*asked > most) {
     Fail(ErrorCode::kUnsupported, "This model can run with a context of at most ", Grouped(most), " tokens, not ",
          Grouped(*asked), ". Ask for a shorter context.");
@@ -57,19 +58,28 @@ LoadOptions LoadOptions::Parse(const Json& options) {
 }
 
 Blueprint::Blueprint(const ModelFiles& files, const Backend& backend, const LoadOptions& options)
-    : checkpoint(files.ReadCheckpoint()),
+    : task(ReadTaskSettings(files)),
+      checkpoint(files.ReadCheckpoint()),
       available_memory(options.available_memory ? options.available_memory : AvailableMemory()) {
   if (options.recipe != nullptr) ApplyRecipe(*options.recipe, checkpoint.tensors);
   const Graph graph = GraphOf(files, checkpoint);
-  const int32_t context = ChooseContext(graph, options.context);
+  const int32_t context = ChooseContext(graph, task, options.context);
   trained_context = graph.trained_context;
   if (context > trained_context) {
     warnings.push_back(Concat("The context of ", Grouped(context), " tokens is longer than the ",
                               Grouped(trained_context),
                               " that the model was trained on. Expect poor text past that point."));
   }
-  plan =
-      MakePlan(graph, {.kv = options.kv, .context = context}, [&](const Step& step) { return backend.Accepts(step); });
+  PlanOptions limits{.kv = options.kv, .context = context};
+  // A mean needs a row for every token of a batch. Unlike logits, such rows are small.
+  if (task.task == Task::kEmbed && task.pooling == Pooling::kMean) limits.max_outputs = limits.max_tokens;
+  plan = MakePlan(graph, limits, [&](const Step& step) { return backend.Accepts(step); });
+}
+
+void Blueprint::RequireTask(Task wanted, std::string_view what) const {
+  if (task.task == wanted) return;
+  Fail(ErrorCode::kInvalidArgument, "This model's task is to ", NameOf(task.task), ", so it cannot ", what,
+       ". Use a model that is made to ", NameOf(wanted), "; docs/embeddings.md says how a model's task is told.");
 }
 
 }  // namespace lodger

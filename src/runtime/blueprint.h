@@ -4,11 +4,13 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "backend/devices.h"
 #include "base/json.h"
 #include "formats/model_files.h"
+#include "formats/model_task.h"
 #include "plan/plan.h"
 #include "quant/recipe.h"
 
@@ -32,6 +34,10 @@ struct Blueprint {
   Blueprint(const Blueprint&) = delete;
   Blueprint& operator=(const Blueprint&) = delete;
 
+  // Throws kInvalidArgument, saying that the model cannot do `what`, if its task is another.
+  void RequireTask(Task wanted, std::string_view what) const;
+
+  TaskSettings task;
   Checkpoint checkpoint;
   Plan plan;  // points into the checkpoint
   int32_t trained_context = 0;

@@ -31,22 +31,39 @@ void Model::RequireOpen() const {
   if (closed_) Fail(ErrorCode::kClosed, "The model has been closed. Open it again to use it.");
 }
 
-Stream::Stream(std::shared_ptr<Model> model, const Json& request)
-    : model_(std::move(model)), generation_(Model::Call(*model_)->Generate(request)) {}
+Stream::Stream(std::shared_ptr<Model> model, Task task, const Json& request) : model_(std::move(model)) {
+  const Model::Call call(*model_);
+  if (task == Task::kGenerate) {
+    generation_ = call->Generate(request);
+  } else {
+    pooled_ = call->Pool(task, request);
+  }
+}
 
 StreamEvent Stream::Next(int32_t timeout_ms) {
   model_->RequireOpen();
   try {
-    return generation_->Next(timeout_ms);
+    return generation_ ? generation_->Next(timeout_ms) : pooled_->Next(timeout_ms);
   } catch (const Error&) {
     model_->RequireOpen();  // closing is what ended the wait
     throw;
   }
 }
 
+void Stream::TakeValues(const std::function<void(std::span<const float>)>& take) {
+  model_->RequireOpen();
+  if (!pooled_) Fail(ErrorCode::kInvalidArgument, "A reply has no values. Only a stream that embeds or reranks has.");
+  pooled_->TakeValues(take);
+}
+
 void Stream::Cancel() {
   model_->RequireOpen();
-  generation_->Cancel();
+  Abandon();
+}
+
+void Stream::Abandon() noexcept {
+  if (generation_) generation_->Cancel();
+  if (pooled_) pooled_->Cancel();
 }
 
 }  // namespace lodger

@@ -4,17 +4,21 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string>
 
 #include "base/json.h"
 #include "formats/model_files.h"
+#include "formats/model_task.h"
 #include "runtime/generation.h"
 
 namespace lodger {
 
 class ModelParts;
+class PooledRun;
 
 // Guards the lifetime of a model's parts: Close waits for the calls that are using them, and later calls fail.
 class Model {
@@ -49,21 +53,23 @@ class Model {
   std::unique_ptr<ModelParts> parts_;
 };
 
-// The reader's end of a generation. It keeps the model alive, which the engine's end must not.
+// The reader's end of a generation or a pooled run. It keeps the model alive, which the engine's end must not.
 class Stream {
  public:
-  Stream(std::shared_ptr<Model> model, const Json& request);
+  Stream(std::shared_ptr<Model> model, Task task, const Json& request);
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
   ~Stream() { Abandon(); }
 
   StreamEvent Next(int32_t timeout_ms);
+  void TakeValues(const std::function<void(std::span<const float>)>& take);
   void Cancel();
-  void Abandon() noexcept { generation_->Cancel(); }  // as Cancel, but also for a closed model
+  void Abandon() noexcept;  // as Cancel, but also for a closed model
 
  private:
   std::shared_ptr<Model> model_;
-  std::shared_ptr<Generation> generation_;
+  std::shared_ptr<Generation> generation_;  // exactly one of these two is set
+  std::shared_ptr<PooledRun> pooled_;
 };
 
 }  // namespace lodger

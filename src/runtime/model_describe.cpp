@@ -6,6 +6,20 @@
 #include "runtime/model_text.h"
 
 namespace lodger {
+namespace {
+
+void DescribeTask(const TaskSettings& task, int32_t dimensions, Json& description) {
+  description.Set("task", NameOf(task.task));
+  if (task.task == Task::kGenerate) return;
+  description.Set("prompts", Json::Object(task.prompts.begin(), task.prompts.end()));
+  description.Set("default_prompt_name", task.default_prompt.empty() ? Json() : Json(task.default_prompt));
+  if (task.task == Task::kRerank) return;
+  description.Set("dimensions", dimensions);
+  description.Set("pooling", NameOf(task.pooling));
+  description.Set("normalize", task.normalize);
+}
+
+}  // namespace
 
 Json ModelParts::DescribeBackend(Json::Array& warnings) {
   Json description;
@@ -26,6 +40,7 @@ Json ModelParts::DescribeBackend(Json::Array& warnings) {
 
 void ModelParts::DescribeRunning(bool with_plan, Json& description, Json::Array& warnings) {
   const Blueprint& design = blueprint();
+  DescribeTask(design.task, design.plan.output_size(), description);
   description.Set("context", design.plan.options.context);
   description.Set("trained_context", design.trained_context);
   description.Set("vocabulary", design.plan.vocabulary);
@@ -39,7 +54,9 @@ void ModelParts::DescribeRunning(bool with_plan, Json& description, Json::Array&
   }
 
   const SamplingDefaults defaults = SamplingDefaults::Of(generation_config());
-  warnings.insert(warnings.end(), defaults.warnings.begin(), defaults.warnings.end());
+  if (design.task.task == Task::kGenerate) {
+    warnings.insert(warnings.end(), defaults.warnings.begin(), defaults.warnings.end());
+  }
   description.Set("defaults", defaults.Describe());
   const SpecialTokens& special = tokenizer().special();
   description.Set("add_bos", special.add_bos && special.bos);

@@ -137,17 +137,19 @@ std::vector<int32_t> ModelParts::PromptOf(const Json& body, const Request& reque
     ids = tokenizer().Encode(prompt.text, prompt.trusted);
   }
   AddBos(tokenizer(), ids);
-  for (const int32_t id : ids) {
-    if (id < vocabulary) continue;
-    Fail(ErrorCode::kBadModel, "The prompt has the token ", Quoted(tokenizer().Spelling(id)), " (id ", id,
-         "), but the weights know only ", Grouped(vocabulary),
-         " tokens. The tokenizer does not belong to these weights.");
-  }
+  RequireKnownTokens(tokenizer(), ids, vocabulary, "The prompt");
   return ids;
+}
+
+std::string ModelParts::DeviceName() const {
+  const Json backend = backend_->Describe();
+  const Json* device = backend.Find("device");
+  return device != nullptr ? device->AsString("The device") : "";
 }
 
 std::shared_ptr<Generation> ModelParts::Generate(const Json& body) {
   const Request request = ParseRequest(body, SamplingDefaults::Of(generation_config()), FreshSeed());
+  blueprint().RequireTask(Task::kGenerate, "generate");
   const Plan& plan = blueprint().plan;
   for (const auto& [id, bias] : request.sampling.logit_bias) CheckTokenId(id, plan.vocabulary, "\"logit_bias\"");
   std::vector<int32_t> prompt = PromptOf(body, request);
@@ -157,14 +159,32 @@ std::shared_ptr<Generation> ModelParts::Generate(const Json& body) {
          Grouped(plan.options.context), ", the reply included. Shorten the prompt, or raise the context.");
   }
   GenerationSetting setting{&tokenizer(), EndTokensOf(generation_config(), tokenizer()), plan.options.context};
-  if (const Json backend = backend_->Describe(); const Json* device = backend.Find("device")) {
-    setting.device = device->AsString("The device");
-  }
+  setting.device = DeviceName();
   Loaded& running = loaded();
   setting.load_ms = running.load_ms;
   auto generation = std::make_shared<Generation>(std::move(prompt), request, std::move(setting));
   running.engine.Submit(generation);
   return generation;
+}
+
+std::shared_ptr<PooledRun> ModelParts::Pool(Task task, const Json& request) {
+  const Blueprint& design = blueprint();
+  design.RequireTask(task, NameOf(task));
+  const Plan& plan = design.plan;
+  const PooledTexts::Setting reading{design.task, tokenizer(), plan.options.context, plan.vocabulary, progress_};
+  const Stopwatch watch;
+  PooledTexts texts(request, reading);
+  PooledRun::Setting setting{.pooling = design.task.pooling,
+                             .dimensions = plan.output_size(),
+                             .batch_tokens = plan.options.max_tokens,
+                             .device = DeviceName(),
+                             .tokenize_ms = watch.elapsed_ms()};
+  Loaded& running = loaded();
+  setting.engine = &running.engine;
+  setting.load_ms = running.load_ms;
+  auto run = std::make_shared<PooledRun>(std::move(texts), std::move(setting));
+  run->Start();
+  return run;
 }
 
 void ModelParts::ComputeLogits(std::span<const int32_t> tokens, uint64_t first,
@@ -173,6 +193,7 @@ void ModelParts::ComputeLogits(std::span<const int32_t> tokens, uint64_t first,
     Fail(ErrorCode::kInvalidArgument, "There are ", Grouped(tokens.size()), " tokens, so none has the index ", first,
          " to give logits for.");
   }
+  blueprint().RequireTask(Task::kGenerate, "give logits");
   const Plan& plan = blueprint().plan;
   if (tokens.size() > static_cast<size_t>(plan.options.context)) {
     Fail(ErrorCode::kContextFull, "There are ", Grouped(tokens.size()), " tokens, but the context holds ",
@@ -185,6 +206,7 @@ void ModelParts::ComputeLogits(std::span<const int32_t> tokens, uint64_t first,
 }
 
 Json ModelParts::Bench(const Json& options) {
+  blueprint().RequireTask(Task::kGenerate, "run the benchmark");
   const Plan& plan = blueprint().plan;
   const BenchOptions parsed = BenchOptions::Parse(options, plan.options);
   Json result = RunBench(parsed, plan, loaded().engine, progress_);

@@ -15,6 +15,7 @@
 #include "runtime/blueprint.h"
 #include "runtime/engine.h"
 #include "runtime/generation.h"
+#include "runtime/pooled_run.h"
 
 namespace lodger {
 
@@ -48,6 +49,7 @@ class ModelParts {
   Json Describe(const Json& options);
   std::string Detokenize(std::span<const int32_t> ids, bool special);
   std::shared_ptr<Generation> Generate(const Json& body);
+  std::shared_ptr<PooledRun> Pool(Task task, const Json& request);  // embeds or reranks
   // `allocate` gives room for a number of floats.
   void ComputeLogits(std::span<const int32_t> tokens, uint64_t first, const std::function<float*(size_t)>& allocate);
   Json Bench(const Json& options);
@@ -71,6 +73,7 @@ class ModelParts {
   Loaded& loaded();
   Loaded* ready();  // null until the load has ended
   std::vector<int32_t> PromptOf(const Json& body, const Request& request);
+  std::string DeviceName() const;
   Json DescribeBackend(Json::Array& warnings);
   void DescribeRunning(bool with_plan, Json& description, Json::Array& warnings);
 

@@ -122,4 +122,14 @@ void CheckTokenId(int64_t id, int32_t vocabulary, std::string_view where) {
        vocabulary - 1, ".");
 }
 
+void RequireKnownTokens(const Tokenizer& tokenizer, std::span<const int32_t> ids, int32_t vocabulary,
+                        std::string_view what) {
+  for (const int32_t id : ids) {
+    if (id < vocabulary) continue;
+    Fail(ErrorCode::kBadModel, what, " has the token ", Quoted(tokenizer.Spelling(id)), " (id ", id,
+         "), but the weights know only ", Grouped(vocabulary),
+         " tokens. The tokenizer does not belong to these weights.");
+  }
+}
+
 }  // namespace lodger

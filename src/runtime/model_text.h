@@ -32,5 +32,8 @@ bool IsHiddenInReply(const Tokenizer& tokenizer, int32_t id);
 
 // Throws kInvalidArgument, naming `where`, unless 0 <= id < vocabulary.
 void CheckTokenId(int64_t id, int32_t vocabulary, std::string_view where);
+// For ids that the tokenizer made of `what`: throws kBadModel if the weights lack one of them.
+void RequireKnownTokens(const Tokenizer& tokenizer, std::span<const int32_t> ids, int32_t vocabulary,
+                        std::string_view what);
 
 }  // namespace lodger
