@@ -69,7 +69,7 @@ std::optional<std::string> QuantToApply(const Arguments& arguments, const hub::N
   return arguments.quant && Lowercase(*arguments.quant) != Lowercase(name.quant) ? arguments.quant : std::nullopt;
 }
 
-// The library judges a folder's config.json before it looks for weights, so a model that cannot run costs no download.
+// The library judges a folder's settings before it looks for weights, so a model that cannot run costs no download.
 void RefuseUnsupported(const std::string& folder, const hub::Name& name) {
   try {
     Model(folder).Load();

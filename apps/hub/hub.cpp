@@ -40,11 +40,20 @@ std::optional<LocalModel> FindInSnapshot(const std::string& snapshot, const List
   }
 }
 
+// Without them a model of embeddings would still run, but as another model.
+bool LacksTaskFiles(const CachedRepository& cache, const std::string& commit) {
+  const Listing listing = cache.SavedListing(commit).value_or(Listing());
+  return std::any_of(listing.begin(), listing.end(), [&](const RepositoryFile& file) {
+    return IsTaskFile(file.path) && !os::Exists(cache.SnapshotPath(commit, file));
+  });
+}
+
 // For when the hub is out of reach: a snapshot of any commit that has the essentials.
 std::optional<LocalModel> FindAnyCached(const Name& name, Need need) {
   const CachedRepository cache(name.repository);
   for (const std::string& commit : cache.Commits()) {
     if (auto model = FindInSnapshot(cache.SnapshotPath(commit), cache.PresentFiles(commit), true, name, need)) {
+      if (!model->is_gguf && need != Need::kText && LacksTaskFiles(cache, commit)) continue;
       Note("The hub cannot be asked about " + name.Text() + ", so this is used as it is: " + model->path);
       return model;
     }
@@ -113,7 +122,8 @@ std::optional<LocalModel> FindCached(const Name& name, Need need) {
   for (const char* path : {"tokenizer.json", "tokenizer_config.json", "generation_config.json"}) {
     if (!os::Exists(snapshot + "/" + path) && !cache.KnownToLack(commit, path)) return std::nullopt;
   }
-  return model;
+  // Only a listing tells which further files go with this one.
+  return cache.KnownToLack(commit, "modules.json") ? model : std::nullopt;
 }
 
 LocalModel Pull(const Name& name, Need need, bool verify, const Approval& approve, const ConfigCheck& check) {
@@ -136,11 +146,13 @@ LocalModel Pull(const Name& name, Need need, bool verify, const Approval& approv
   };
   const Selection selection = Select(listing, false, name, need, read);
   approve(!selection.gguf.empty());
-  for (const RepositoryFile& file : selection.files) {
-    if (!check || need == Need::kText || file.path != "config.json") continue;
-    const std::string config = read(file);
-    const std::string folder = cache.LockPath(file) + ".check";  // named by the contents, so processes can share it
-    os::WriteFile(folder + "/config.json", config);
+  for (const RepositoryFile& config : selection.files) {
+    if (!check || need == Need::kText || config.path != "config.json") continue;
+    // Named by the contents, so processes can share it.
+    const std::string folder = cache.LockPath(config) + "." + commit.substr(0, 8) + ".check";
+    for (const RepositoryFile& file : selection.files) {
+      if (file.path == config.path || IsTaskFile(file.path)) os::WriteFile(folder + "/" + file.path, read(file));
+    }
     check(folder);
   }
 

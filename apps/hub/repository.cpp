@@ -116,6 +116,7 @@ Selection SelectFolder(const Listing& listing, const Name& name, Need need, cons
   Listing files;
   for (const RepositoryFile& file : listing) {
     if (std::find(kSettingsFiles.begin(), kSettingsFiles.end(), file.path) != kSettingsFiles.end() ||
+        IsTaskFile(file.path) ||
         (file.path.starts_with("additional_chat_templates/") && file.path.ends_with(".jinja"))) {
       files.push_back(file);
     }
@@ -164,6 +165,11 @@ bool IsSafePath(std::string_view path) {
   // Windows drops dots and spaces from the end of a name.
   return std::none_of(parts.begin(), parts.end(),
                       [](const std::string& part) { return part.find_first_not_of(". ") == std::string::npos; });
+}
+
+bool IsTaskFile(std::string_view path) {
+  return path == "modules.json" || path == "sentence_bert_config.json" || path == "config_sentence_transformers.json" ||
+         (path.ends_with("_Pooling/config.json") && path.find('/') == path.rfind('/'));
 }
 
 std::vector<GgufModel> GgufModels(const Listing& listing) {

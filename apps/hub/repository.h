@@ -36,6 +36,9 @@ bool IsHash(std::string_view text, size_t digits);
 // Whether the path stays inside its folder, on every system.
 bool IsSafePath(std::string_view path);
 
+// Whether it is one of sentence-transformers' settings, which make a model one of embeddings and say how it pools.
+bool IsTaskFile(std::string_view path);
+
 // One model among a repository's GGUF files.
 struct GgufModel {
   std::string stem;   // the path, without its part number and ending

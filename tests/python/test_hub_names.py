@@ -16,6 +16,8 @@ from tests.python.support import PROGRAMS
 FOLDER = ["config.json", "tokenizer.json", "model.safetensors"]
 INDEX = json.dumps({"weight_map": {"a": "1.safetensors", "b": "sub/2.safetensors"}}).encode()
 EXTRAS = ["generation_config.json", "chat_template.jinja", "additional_chat_templates/a.jinja", "x.bin", "README.md"]
+POOLED = ["modules.json", "1_Pooling/config.json", "sentence_bert_config.json", "config_sentence_transformers.json"]
+NOT_POOLED = ["onnx/model.onnx", "onnx/config.json", "onnx/1_Pooling/config.json", "2_Dense/model.safetensors"]
 SPLIT = ["Q6_K/m-Q6_K-00001-of-00002.gguf", "Q6_K/m-Q6_K-00002-of-00002.gguf"]
 REPOSITORIES = [
     (["m-Q4_K_M.gguf", "m-Q4_K.gguf", "m.BF16.gguf", "m_f16.GGUF"], ["", ":q4_k", ":F16", ":q2_k", ":m.bf16.gguf"]),
@@ -27,6 +29,7 @@ REPOSITORIES = [
     ([*FOLDER[:2], "model.safetensors.index.json", "1.safetensors", "sub/2.safetensors", "3.safetensors"], [""]),
     ([*FOLDER[:2], "model.safetensors.index.json", "1.safetensors"], [""]),
     ([*FOLDER[:2], "m-Q4_K_M.gguf"], [""]),
+    ([*FOLDER, *POOLED, *NOT_POOLED], [""]),
     (FOLDER[:2], [""]),
     (FOLDER[::2], [""]),
     (["README.md"], [""]),

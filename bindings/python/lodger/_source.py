@@ -54,8 +54,8 @@ class Source:
         assert self._hub_name is not None
         return self._options | {"quant": None if is_gguf else self._hub_name.quant or None}
 
-    def _approve(self, is_gguf: bool, config: str | None) -> None:
-        """The library judges options before the path, and config.json before the weights, so neither costs them."""
+    def _approve(self, is_gguf: bool, settings: dict[str, str]) -> None:
+        """The library judges options before the path, and settings before the weights, so neither costs them."""
         import shutil
         import tempfile
 
@@ -64,9 +64,11 @@ class Source:
         with suppress(OSError), tempfile.TemporaryDirectory() as folder:
             with suppress(NotFoundError):
                 _open(os.path.join(folder, "absent"), self._hub_options(is_gguf))
-            if config is None:
+            if not settings:
                 return
-            shutil.copyfile(config, os.path.join(folder, "config.json"))
+            for name, local in settings.items():
+                os.makedirs(os.path.join(folder, os.path.dirname(name)), exist_ok=True)
+                shutil.copyfile(local, os.path.join(folder, name))
             try:
                 _open(folder, {}).call("lodger_model_load")
             except UnsupportedError as error:

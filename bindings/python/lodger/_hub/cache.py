@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lodger._errors import LodgerError
-from lodger._hub.repository import Name, Selection, is_safe_path, select
+from lodger._hub.repository import Name, Selection, is_safe_path, is_task_file, select
 
 Listing = dict[str, int]  # sizes by path
 
@@ -58,7 +58,8 @@ class CachedModel:
             any(os.path.exists(self._folder / place / commit / path) for place in ("snapshots", ".no_exist"))
             for path in ("tokenizer.json", "tokenizer_config.json", "generation_config.json")
         )
-        return model if settled else None
+        # Only a listing tells which further files go with this one.
+        return model if settled and os.path.exists(self._folder / ".no_exist" / commit / "modules.json") else None
 
     def any(self) -> LocalModel | None:
         """For when the hub is out of reach: a snapshot of any commit that has the essentials."""
@@ -66,7 +67,8 @@ class CachedModel:
         with suppress(OSError):
             snapshots = list((self._folder / "snapshots").iterdir())
             for snapshot in sorted(snapshots, key=lambda path: (path.name == main, path.stat().st_mtime), reverse=True):
-                if model := self._find(snapshot.name):
+                model = self._find(snapshot.name)
+                if model and (model.is_gguf or not self._weights or not self._lacks_task_files(snapshot)):
                     return model
         return None
 
@@ -91,6 +93,11 @@ class CachedModel:
                 if tree["format_version"] == 1:
                     return {path: entry["size"] for path, entry in tree["files"].items() if is_safe_path(path)}
         return None
+
+    def _lacks_task_files(self, snapshot: Path) -> bool:
+        """Without them a model of embeddings would still run, but as another model."""
+        listing = self._saved_listing(snapshot.name) or {}
+        return not all(os.path.exists(snapshot / path) for path in listing if is_task_file(path))
 
     def _find(self, commit: str, listing: Listing | None = None) -> LocalModel | None:
         snapshot = self._folder / "snapshots" / commit

@@ -10,11 +10,12 @@ from typing import Any
 
 from lodger._errors import DownloadError, FileError, LodgerError, NotFoundError, UnsupportedError
 from lodger._hub.cache import CachedModel, LocalModel, is_commit
-from lodger._hub.repository import Name, is_safe_path, select
+from lodger._hub.repository import Name, is_safe_path, is_task_file, select
 from lodger._results import Progress, ProgressCallback
 
-# Called before any weights are downloaded, with whether they are GGUF and, for safetensors, the path of config.json.
-Approval = Callable[[bool, str | None], None]
+# Called before any weights are downloaded, with whether they are GGUF and, for safetensors, where config.json and the
+# task files are, by their names.
+Approval = Callable[[bool, dict[str, str]], None]
 
 
 class _CallbackError(BaseException):
@@ -77,7 +78,8 @@ def _pull(
 
     quiet = {"tqdm_class": _bar_class(lambda _: None)}
     selection = select(sizes, False, name, weights, lambda path: Path(download(path, **quiet)).read_bytes())
-    approve(bool(selection.gguf), download("config.json", **quiet) if weights and not selection.gguf else None)
+    settings = [path for path in selection.files if weights and (path == "config.json" or is_task_file(path))]
+    approve(bool(selection.gguf), {path: download(path, **quiet) for path in settings})
 
     needed = [path for path in selection.files if cached_size(path) != sizes[path]]
     # One by one, since snapshot_download would use threads that Ctrl-C has to wait for.

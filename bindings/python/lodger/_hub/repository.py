@@ -18,6 +18,7 @@ _SETTINGS_FILES = (
     "chat_template.jinja",
     "tokenizer.json",
 )
+_TASK_FILES = ("modules.json", "sentence_bert_config.json", "config_sentence_transformers.json")
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _NAME_PART = r"\w(?:[\w.-]{0,94}\w)?"
 
@@ -49,6 +50,11 @@ def parse_name(text: str) -> Name | None:
 def is_safe_path(path: str) -> bool:
     # Windows drops dots and spaces from the end of a name.
     return not re.search(r"[\0-\x1f\\:]", path) and all(part.strip(". ") for part in path.split("/"))
+
+
+def is_task_file(path: str) -> bool:
+    """One of sentence-transformers' settings, which make a model one of embeddings and say how it pools."""
+    return path in _TASK_FILES or (path.endswith("_Pooling/config.json") and path.count("/") == 1)
 
 
 def select(paths: Collection[str], partial: bool, name: Name, weights: bool, read: Callable[[str], bytes]) -> Selection:
@@ -111,7 +117,9 @@ def _select_folder(paths: Collection[str], name: Name, weights: bool, read: Call
     files = [
         path
         for path in paths
-        if path in _SETTINGS_FILES or (path.startswith("additional_chat_templates/") and path.endswith(".jinja"))
+        if path in _SETTINGS_FILES
+        or is_task_file(path)
+        or (path.startswith("additional_chat_templates/") and path.endswith(".jinja"))
     ]
     if files and not weights:
         return files
