@@ -33,6 +33,12 @@ std::string NumberOf(const std::string& flag, const std::string& text) {
   return whole ? text : JsonNumber(number);
 }
 
+// JSON text.
+const char* SwitchOf(const std::string& flag, const std::string& text) {
+  if (text != "on" && text != "off") throw UsageError(flag + " needs on or off, not \"" + OneLine(text) + "\".");
+  return text == "on" ? "true" : "false";
+}
+
 // JSON would carry broken text as U+FFFD, which is not what was asked for.
 std::string CheckedText(const std::string& name, const std::string& text) {
   try {
@@ -191,9 +197,8 @@ void DeclareRun(Syntax& syntax, Arguments& a) {
     a.request.Add("logprobs", "true").Add("top_logprobs", NumberOf("--logprobs", count));
   };
   const auto take_think = [&a](const std::string& value) {
-    if (value != "on" && value != "off") throw UsageError("--think needs on or off, not \"" + OneLine(value) + "\".");
     a.think = true;
-    a.request.Add("think", value == "on" ? "true" : "false");
+    a.request.Add("think", SwitchOf("--think", value));
   };
   for (CLI::Option* option : {
            syntax.Text("--system", "TEXT", "The system message", a.system),
@@ -247,6 +252,33 @@ void DeclareTemplate(Syntax& syntax, Arguments& a) {
   syntax.JsonFlag();
 }
 
+void DeclareTexts(Syntax& syntax, Arguments& a) {
+  const auto take_texts = [&a](const Values& texts) {
+    for (const std::string& text : texts) a.texts.push_back(CheckedText("TEXT", text));
+  };
+  syntax.Many("TEXT", "", "Without any, each line of standard input is one", take_texts)
+      ->expected(1, -1)
+      ->allow_extra_args();
+  syntax.Flag("--truncate", "Cut a text that is too long, instead of refusing it", a.request);
+  syntax.String("--prompt-name", "NAME", "Begin with this one of the model's own prompts", a.request);
+  syntax.JsonFlag();
+  syntax.Planning("The most tokens in a text (default: the model's own limit, at most 8,192)");
+  syntax.Caching();
+}
+
+void DeclareEmbed(Syntax& syntax, Arguments& a) {
+  syntax.Model();
+  DeclareTexts(syntax, a);
+  syntax.One("--normalize", "on|off", "Scale each vector to length 1 (default: as the model says)",
+             [&a](const std::string& value) { a.request.Add("normalize", SwitchOf("--normalize", value)); });
+}
+
+void DeclareRerank(Syntax& syntax, Arguments& a) {
+  syntax.Model();
+  syntax.Text("QUERY", "", "What the texts should answer", a.prompt)->required();
+  DeclareTexts(syntax, a);
+}
+
 void DeclareInspect(Syntax& syntax, Arguments& a) {
   syntax.Model();
   syntax.Flag("--plan", "Print the compiled steps", a.plan);
@@ -297,13 +329,15 @@ struct CommandEntry {
   Command run;
 };
 
-constexpr std::array<CommandEntry, 11> kCommands = {{
+constexpr std::array<CommandEntry, 13> kCommands = {{
     {"run", "Chat, or answer a prompt once", DeclareRun, RunCommand},
     {"pull", "Download a model, or bring it up to date", DeclarePull, PullCommand},
     {"list", "List the downloaded models", DeclareList, ListCommand},
     {"rm", "Remove downloaded models", DeclareRemove, RemoveCommand},
     {"tokenize", "Print the token ids of standard input", DeclareTokenize, TokenizeCommand},
     {"template", "Print the prompt that a chat request makes", DeclareTemplate, TemplateCommand},
+    {"embed", "Print a vector for each text", DeclareEmbed, EmbedCommand},
+    {"rerank", "Sort texts by how well they answer a query", DeclareRerank, RerankCommand},
     {"inspect", "Show a model's contents and the memory it needs", DeclareInspect, InspectCommand},
     {"quantize", "Write a quantised GGUF file", DeclareQuantize, QuantizeCommand},
     {"perplexity", "Measure how well a model predicts a text", DeclarePerplexity, PerplexityCommand},

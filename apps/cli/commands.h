@@ -20,12 +20,13 @@ struct Arguments {
   std::optional<std::string> quant;
   std::optional<std::string> kv;
 
-  std::optional<std::string> prompt;
+  std::optional<std::string> prompt;  // or the query
+  std::vector<std::string> texts;
   std::optional<std::string> system;
   bool raw = false;
   bool logprobs = false;
   bool think = false;  // whether --think was given
-  JsonObject request;  // the options of a reply or a benchmark
+  JsonObject request;  // the options of a reply, a benchmark, or texts to embed or rerank
 
   bool special = false;
   bool plan = false;
@@ -45,6 +46,8 @@ void ListCommand(const Arguments& arguments);
 void RemoveCommand(const Arguments& arguments);
 void TokenizeCommand(const Arguments& arguments);
 void TemplateCommand(const Arguments& arguments);
+void EmbedCommand(const Arguments& arguments);
+void RerankCommand(const Arguments& arguments);
 void InspectCommand(const Arguments& arguments);
 void BenchCommand(const Arguments& arguments);
 void QuantizeCommand(const Arguments& arguments);

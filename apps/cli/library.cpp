@@ -14,11 +14,31 @@ namespace lodger::app {
 namespace {
 
 constexpr std::chrono::milliseconds kInterval{50};
-constexpr std::array kOptionKeys = {
-    "threads",           "context",    "quant",    "kv",     "cache_dir",      "max_tokens",
-    "temperature",       "top_k",      "top_p",    "min_p",  "repeat_penalty", "presence_penalty",
-    "frequency_penalty", "logit_bias", "seed",     "stop",   "top_logprobs",   "prompt",
-    "generate",          "depth",      "parallel", "repeat", "think"};
+constexpr std::array kOptionKeys = {"threads",
+                                    "context",
+                                    "quant",
+                                    "kv",
+                                    "cache_dir",
+                                    "max_tokens",
+                                    "temperature",
+                                    "top_k",
+                                    "top_p",
+                                    "min_p",
+                                    "repeat_penalty",
+                                    "presence_penalty",
+                                    "frequency_penalty",
+                                    "logit_bias",
+                                    "seed",
+                                    "stop",
+                                    "top_logprobs",
+                                    "prompt",
+                                    "generate",
+                                    "depth",
+                                    "parallel",
+                                    "repeat",
+                                    "truncate",
+                                    "prompt_name",
+                                    "think"};
 
 class Watcher {
  public:
@@ -80,6 +100,9 @@ void NoteWarnings(const Json& description) {
 Json Load(const Model& model) {
   Watch(model, "Loading", [&] { WithFlags([&] { model.Load(); }); });
   const Json description = BriefDescription(model);
+  if (const std::string task = description["task"].Text(); task == "embed" || task == "rerank") {
+    throw UsageError("This model's task is to " + task + ", so it cannot generate. Use `lodger " + task + "`.");
+  }
   NoteWarnings(description);
   return description;
 }

@@ -14,7 +14,7 @@ namespace lodger::app {
 // half-written file stays behind, and throws Interrupted.
 void Watch(const Model& model, const std::string& label, const std::function<void()>& work);
 
-// Loads the weights with progress, shows the model's warnings, and gives its brief description.
+// Loads the weights of a model that generates, with progress, shows its warnings, and gives its brief description.
 Json Load(const Model& model);
 
 Json BriefDescription(const Model& model);

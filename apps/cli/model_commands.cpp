@@ -46,10 +46,20 @@ Rows Summary(const Json& model) {
     rows.push_back({"Cannot run", OneLine(model["problem"].Text(), SIZE_MAX)});
     return rows;
   }
+  const std::string task = model["task"].Text();
+  rows.push_back({"Task", task});
+  if (task == "embed") {
+    rows.push_back({"Vectors", Grouped(model["dimensions"].Count()) + " dimensions, " + model["pooling"].Text() +
+                                   " pooling, " + (model["normalize"].Flag() ? "normalised" : "not normalised")});
+  }
+  for (const auto& [name, prompt] : model["prompts"].Members()) {
+    const char* mark = name == model["default_prompt_name"].Text() ? " (default)" : "";
+    rows.push_back({"Prompt", OneLine(name, kValueCharacters) + mark + ": " + OneLine(prompt.Dump())});
+  }
   rows.push_back({"Vocabulary", Grouped(model["vocabulary"].Count())});
   rows.push_back({"Context", Grouped(model["context"].Count()) + " tokens (trained with " +
                                  Grouped(model["trained_context"].Count()) + ")"});
-  rows.push_back({"Sampling", ShownMembers(model["defaults"])});
+  if (task == "generate") rows.push_back({"Sampling", ShownMembers(model["defaults"])});
   rows.push_back({"Runs with", ShownMembers(model["backend"])});
   return rows;
 }

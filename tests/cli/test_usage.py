@@ -6,6 +6,7 @@ import re
 import pytest
 
 COMMANDS = ["run", "pull", "list", "rm", "tokenize", "template", "inspect", "quantize", "perplexity", "bench"]
+COMMANDS += ["embed", "rerank"]
 
 
 def test_help_lists_every_command_and_each_has_its_own(lodger):

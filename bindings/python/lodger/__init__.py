@@ -30,16 +30,16 @@ if TYPE_CHECKING:
         UnsupportedError,
     )
     from lodger._model import Model
-    from lodger._options import ChatOptions, LoadOptions, SamplingOptions
-    from lodger._results import Piece, Progress, Reply
+    from lodger._options import ChatOptions, EmbedOptions, LoadOptions, RerankOptions, SamplingOptions
+    from lodger._results import Embeddings, Piece, Progress, Ranking, Reply
     from lodger._streams import AsyncStream, Stream
 else:
     _MODULES = {
         "Conversation": "_conversation",
         "libinfo": "_doctor.report",
         "Model": "_model",
-        **dict.fromkeys(("ChatOptions", "LoadOptions", "SamplingOptions"), "_options"),
-        **dict.fromkeys(("Piece", "Progress", "Reply"), "_results"),
+        **dict.fromkeys(("ChatOptions", "EmbedOptions", "LoadOptions", "RerankOptions", "SamplingOptions"), "_options"),
+        **dict.fromkeys(("Embeddings", "Piece", "Progress", "Ranking", "Reply"), "_results"),
         **dict.fromkeys(("AsyncStream", "Stream"), "_streams"),
     }
 
@@ -62,6 +62,8 @@ __all__ = [
     "ContextFullError",
     "Conversation",
     "DownloadError",
+    "EmbedOptions",
+    "Embeddings",
     "FileError",
     "InvalidTypeError",
     "InvalidValueError",
@@ -74,7 +76,9 @@ __all__ = [
     "OutOfMemoryError",
     "Piece",
     "Progress",
+    "Ranking",
     "Reply",
+    "RerankOptions",
     "SamplingOptions",
     "Stream",
     "TemplateError",

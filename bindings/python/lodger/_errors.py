@@ -38,7 +38,7 @@ class TemplateError(LodgerError, ValueError):
 
 
 class ContextFullError(LodgerError, ValueError):
-    """The prompt does not fit in the context."""
+    """A prompt or a text does not fit in the context."""
 
 
 class LimitError(LodgerError, ValueError):

@@ -6,7 +6,7 @@ import ctypes
 import json
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from lodger._abi import TOKENS_ADD_BOS, TOKENS_SPECIAL
@@ -17,18 +17,22 @@ from lodger._generation import Generation
 from lodger._library import Buffer, Handle
 from lodger._options import (
     ChatOptions,
+    EmbedOptions,
     LoadOptions,
     Message,
     Path,
     Prompt,
+    RerankOptions,
     SamplingOptions,
     TemplateOptions,
+    Texts,
     Unpack,
     check_keywords,
     check_type,
     checked_calls,
 )
-from lodger._results import Progress, ProgressCallback, Reply
+from lodger._pooling import PooledRun, embed_request, rerank_request
+from lodger._results import Embeddings, Progress, ProgressCallback, Ranking, Reply
 from lodger._source import Source
 from lodger._streams import AsyncStream, Stream
 from lodger._waiting import wait_for, wait_if_long
@@ -130,6 +134,27 @@ class Model:
         self._require_weights()
         return Conversation(self._prepare, messages, system, options)
 
+    def embed(self, texts: Texts, **options: Unpack[EmbedOptions]) -> Embeddings:
+        """A vector for each text, the same whatever the others are. One str counts as a list of one.
+
+        The options are truncate, prompt_name and normalize.
+        """
+        return self._pool("lodger_embed", embed_request(texts, options)).wait(PooledRun.embeddings)
+
+    def rerank(self, query: str, documents: Iterable[str], **options: Unpack[RerankOptions]) -> Ranking:
+        """Scores how well each document answers the query. The options are truncate and prompt_name."""
+        return self._pool("lodger_rerank", rerank_request(query, documents, options)).wait(PooledRun.ranking)
+
+    def aembed(self, texts: Texts, **options: Unpack[EmbedOptions]) -> Coroutine[Any, Any, Embeddings]:
+        """`embed` for asyncio. Cancelling its task stops the work."""
+        return self._pool("lodger_embed", embed_request(texts, options)).wait_async(PooledRun.embeddings)
+
+    def arerank(
+        self, query: str, documents: Iterable[str], **options: Unpack[RerankOptions]
+    ) -> Coroutine[Any, Any, Ranking]:
+        """`rerank` for asyncio."""
+        return self._pool("lodger_rerank", rerank_request(query, documents, options)).wait_async(PooledRun.ranking)
+
     def template(
         self, prompt: str | Sequence[Message], *, system: str | None = None, **options: Unpack[TemplateOptions]
     ) -> str:
@@ -208,6 +233,10 @@ class Model:
     def _prepare(self, request: bytes) -> Generation:
         self._require_weights()
         return Generation(self._handle, request)
+
+    def _pool(self, function: str, request: bytes) -> PooledRun:
+        self._require_weights()
+        return PooledRun(self._handle, function, request)
 
     def _fetch(self, size: int, name: str, *arguments: object) -> Buffer:
         return wait_if_long(size, lambda: self._handle.fetch(name, *arguments))

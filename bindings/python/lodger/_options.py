@@ -6,7 +6,7 @@ import os
 import sys
 import types
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from lodger._errors import InvalidTypeError
@@ -29,6 +29,8 @@ Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Message = Mapping[str, Any]
 # A user's message or OpenAI's messages; with `raw`, text or token ids to continue.
 Prompt = str | Sequence[Message] | Sequence[int]
+# One text or several, each of which may be token ids.
+Texts = str | Iterable[str | Iterable[int]]
 
 
 class LoadOptions(TypedDict, total=False):
@@ -74,6 +76,19 @@ class TemplateOptions(TypedDict, total=False):
 
 class ChatOptions(SamplingOptions, TemplateOptions, total=False):
     """The keywords of a chat: those of `SamplingOptions`, and the input of the chat template."""
+
+
+class RerankOptions(TypedDict, total=False):
+    """The keywords of `Model.rerank`. None means the default."""
+
+    truncate: bool | None
+    prompt_name: str | None
+
+
+class EmbedOptions(RerankOptions, total=False):
+    """The keywords of `Model.embed`: those of `RerankOptions`, and whether vectors are scaled to length 1."""
+
+    normalize: bool | None
 
 
 def checked_calls(cls: type[T]) -> type[T]:

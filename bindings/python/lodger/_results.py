@@ -1,8 +1,14 @@
 """What a model gives back."""
 
+from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, TypedDict
+from typing import TYPE_CHECKING, Literal, TypedDict
+
+if TYPE_CHECKING:
+    Vector = array[float]
+else:
+    Vector = array  # it takes no parameter at run time before Python 3.12
 
 FinishReason = Literal["stop", "length", "cancelled"]
 
@@ -20,6 +26,11 @@ class Timings(TypedDict):
     load_ms: float
     prompt_ms: float
     generate_ms: float
+
+
+class TextTimings(TypedDict):
+    load_ms: float
+    compute_ms: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +66,29 @@ class Reply:
 
 
 @dataclass(frozen=True, slots=True)
+class Embeddings:
+    """A float32 vector for each text, which `numpy.asarray` makes a matrix. `truncated` has the indexes of cut ones."""
+
+    vectors: list[Vector]
+    token_counts: list[int]
+    truncated: list[int]
+    device: str
+    timings: TextTimings
+
+
+@dataclass(frozen=True, slots=True)
+class Ranking:
+    """A raw logit for each document, where higher is better. `order` has their indexes, best first."""
+
+    scores: list[float]
+    order: list[int]
+    token_counts: list[int]
+    truncated: list[int]
+    device: str
+    timings: TextTimings
+
+
+@dataclass(frozen=True, slots=True)
 class Progress:
     """How far a stage has come, from 0 to 1. Only downloads count bytes."""
 
@@ -65,6 +99,6 @@ class Progress:
 
 
 # Pickles outlive this file's name.
-Piece.__module__ = Reply.__module__ = Progress.__module__ = "lodger"
+Piece.__module__ = Reply.__module__ = Embeddings.__module__ = Ranking.__module__ = Progress.__module__ = "lodger"
 
 ProgressCallback = Callable[[Progress], object]
