@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 
 from tests.cli.tiny import CHAT_TEMPLATE, TINY
+from tests.support.pooled_models import POOLED
 
 MODELS = [
     replace(TINY, name="first"),
@@ -27,6 +28,9 @@ def models(tmp_path_factory, lodger_bin):
         (folder / "tokenizer_config.json").write_text(json.dumps(settings))
         (folder / "generation_config.json").write_text(json.dumps({"do_sample": False}))
         subprocess.run([lodger_bin, "quantize", folder, f"{folder}.gguf", "--quant", "q8_0"], check=True)
+
+    for name in ("bert-first", "bert-rerank"):
+        POOLED[name].write(root / name)
 
     for name in ("first", "second"):
         command = [lodger_bin, "run", root / f"{name}.gguf", "Name three rivers.", "--context", "4096", "--json"]

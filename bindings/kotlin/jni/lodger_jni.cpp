@@ -22,7 +22,7 @@ namespace {
   X(error_code) X(error_message) X(error_free) X(buffer_data) X(buffer_size) X(buffer_free) X(doctor)             \
   X(model_open) X(model_open_descriptor) X(model_load) X(model_progress) X(model_describe) X(model_trim)          \
   X(model_close) X(model_release) X(model_save) X(tokenize) X(detokenize) X(render_prompt) X(generate)            \
-  X(stream_next) X(stream_release) X(logits) X(bench)
+  X(embed) X(rerank) X(stream_next) X(stream_values) X(stream_release) X(logits) X(bench)
 // clang-format on
 
 // Filled once by `bind`, before any other method can be called.
@@ -133,6 +133,11 @@ jbyteArray Ask(JNIEnv* env, Function function, jlong model, jbyteArray json) {
   return text ? Fetch(env, function, model, text.data(), text.size()) : nullptr;
 }
 
+jlong StartStream(JNIEnv* env, decltype(api.generate) function, jlong model, jbyteArray request) {
+  const Text json(env, request);
+  return json ? Read<lodger_stream>(env, function, model, json.data(), json.size()) : 0;
+}
+
 #ifdef _WIN32
 void* OpenLibrary(const char* path) {
   wchar_t wide[32768];
@@ -228,14 +233,25 @@ LODGER_JNI(jfloatArray, logits)(JNIEnv* env, jobject, jlong model, jintArray tok
 }
 
 LODGER_JNI(jlong, generate)(JNIEnv* env, jobject, jlong model, jbyteArray request) {
-  const Text json(env, request);
-  return json ? Read<lodger_stream>(env, api.generate, model, json.data(), json.size()) : 0;
+  return StartStream(env, api.generate, model, request);
+}
+
+LODGER_JNI(jlong, embed)(JNIEnv* env, jobject, jlong model, jbyteArray request) {
+  return StartStream(env, api.embed, model, request);
+}
+
+LODGER_JNI(jlong, rerank)(JNIEnv* env, jobject, jlong model, jbyteArray request) {
+  return StartStream(env, api.rerank, model, request);
 }
 
 // Waits for the next event. The last one says so itself.
 LODGER_JNI(jbyteArray, nextEvent)(JNIEnv* env, jobject, jlong stream) {
   int32_t finished = 0;
   return Fetch(env, [&](lodger_buffer** event) { return api.stream_next(stream, -1, event, &finished); });
+}
+
+LODGER_JNI(jfloatArray, streamValues)(JNIEnv* env, jobject, jlong stream) {
+  return Fetch<jfloatArray>(env, api.stream_values, stream);
 }
 
 LODGER_JNI(void, releaseStream)(JNIEnv* env, jobject, jlong stream) { Succeeded(env, api.stream_release(stream)); }

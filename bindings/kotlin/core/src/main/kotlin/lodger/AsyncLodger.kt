@@ -95,6 +95,25 @@ public class AsyncModel(
         AsyncConversation(model.conversation(history))
 
     @JvmOverloads
+    public fun embed(
+        texts: List<String>,
+        options: Consumer<EmbedOptions> = Consumer {},
+    ): CompletableFuture<Embeddings> = future { model.embed(texts, options::accept) }
+
+    @JvmOverloads
+    public fun embedTokens(
+        texts: List<List<Int>>,
+        options: Consumer<EmbedOptions> = Consumer {},
+    ): CompletableFuture<Embeddings> = future { model.embedTokens(texts, options::accept) }
+
+    @JvmOverloads
+    public fun rerank(
+        query: String,
+        documents: List<String>,
+        options: Consumer<RerankOptions> = Consumer {},
+    ): CompletableFuture<Ranking> = future { model.rerank(query, documents, options::accept) }
+
+    @JvmOverloads
     public fun tokenize(text: String, special: Boolean = false, addBos: Boolean = false): CompletableFuture<List<Int>> =
         future { model.tokenize(text, special, addBos) }
 

@@ -24,7 +24,7 @@ public open class LodgerException internal constructor(message: String, cause: T
     /** The chat template is broken, or refused the messages. */
     public class Template internal constructor(message: String) : LodgerException(message)
 
-    /** The prompt does not fit in the context. Nothing was dropped. */
+    /** A prompt or a text does not fit in the context. Nothing was dropped. */
     public class ContextFull internal constructor(message: String) : LodgerException(message)
 
     /** The input is past one of the library's stated limits. */

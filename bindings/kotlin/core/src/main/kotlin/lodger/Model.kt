@@ -56,6 +56,21 @@ public class Model internal constructor(internal val native: NativeModel) : Auto
     /** A chat that goes on from [history]. */
     public fun conversation(history: List<Message>): Conversation = Conversation(this, history.toList())
 
+    /** A vector for each text, the same whatever the others are. Cancelling stops the work. */
+    public suspend fun embed(texts: List<String>, options: EmbedOptions.() -> Unit = {}): Embeddings =
+        embedInput(texts.toList(), options)
+
+    /** As [embed], for token ids. The model's own frame, such as CLS and SEP, is added where they lack it. */
+    public suspend fun embedTokens(texts: List<List<Int>>, options: EmbedOptions.() -> Unit = {}): Embeddings =
+        embedInput(texts.map { it.toList() }, options)
+
+    /** Scores how well each document answers [query]. Cancelling stops the work. */
+    public suspend fun rerank(query: String, documents: List<String>, options: RerankOptions.() -> Unit = {}): Ranking {
+        val request = RerankOptions().apply(options).fields() + ("query" to query) + ("documents" to documents.toList())
+        val (rows, usage) = native.readRows { native.rerank(request.toJson()) }
+        return Ranking(rows.map { it.single() }, usage)
+    }
+
     /** With [special], the spellings of control tokens are read. [addBos] begins with BOS, if the model wants one. */
     public suspend fun tokenize(text: String, special: Boolean = false, addBos: Boolean = false): List<Int> =
         offload { native.tokenize(text.toUtf8(), special, addBos).asList() }
@@ -120,6 +135,12 @@ public class Model internal constructor(internal val native: NativeModel) : Auto
             }
         Host.current.log("Loaded ${description.name}. ${description.memory?.advice.orEmpty()}")
         description.warnings.forEach { Host.current.log(it, warning = true) }
+    }
+
+    private suspend fun embedInput(input: List<Any>, options: EmbedOptions.() -> Unit): Embeddings {
+        val request = EmbedOptions().apply(options).fields() + ("input" to input)
+        val (rows, usage) = native.readRows { native.embed(request.toJson()) }
+        return Embeddings(rows, usage)
     }
 
     private fun describeNow(details: Boolean) =

@@ -31,7 +31,13 @@ internal class NativeModel private constructor(private val handle: Long) {
 
     fun generate(request: ByteArray): Long = generate(handle, request)
 
+    fun embed(request: ByteArray): Long = embed(handle, request)
+
+    fun rerank(request: ByteArray): Long = rerank(handle, request)
+
     external fun nextEvent(stream: Long): ByteArray
+
+    external fun streamValues(stream: Long): FloatArray
 
     external fun releaseStream(stream: Long)
 
@@ -58,6 +64,10 @@ internal class NativeModel private constructor(private val handle: Long) {
     private external fun logits(model: Long, tokens: IntArray, first: Int): FloatArray
 
     private external fun generate(model: Long, request: ByteArray): Long
+
+    private external fun embed(model: Long, request: ByteArray): Long
+
+    private external fun rerank(model: Long, request: ByteArray): Long
 
     companion object {
         fun ofPath(path: String, options: ByteArray): NativeModel = adopt { open(path.toUtf8(), options) }

@@ -126,6 +126,25 @@ public class ChatOptions internal constructor() : GenerateOptions() {
         )
 }
 
+/** How texts are read. */
+public open class RerankOptions internal constructor() {
+    /** Cuts a text that is too long, instead of refusing it. [TextUsage.truncated] tells which. */
+    public var truncate: Boolean = false
+
+    /** One of the model's own prompts, such as "query", to begin with. The empty name means none. */
+    public var promptName: String? = null
+
+    internal open fun fields(): Map<String, Any?> = given("truncate" to truncate, "prompt_name" to promptName)
+}
+
+/** How texts are embedded. */
+public class EmbedOptions internal constructor() : RerankOptions() {
+    /** Whether each vector is scaled to length 1. */
+    public var normalize: Boolean? = null
+
+    override fun fields(): Map<String, Any?> = super.fields() + given("normalize" to normalize)
+}
+
 /** What a benchmark measures. */
 public class BenchOptions internal constructor() {
     /** Tokens read as one prompt; 0 skips this half. */

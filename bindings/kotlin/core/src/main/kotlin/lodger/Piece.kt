@@ -91,4 +91,4 @@ internal fun pieceOf(json: ByteArray, earlierTokens: Int): Piece {
     return Piece(event.text("text"), tokens, event.children("logprobs").map(::TokenLogprob), reason, usage)
 }
 
-private fun Fields.timing(key: String) = child("timings")?.doubleOrNull(key) ?: 0.0
+internal fun Fields.timing(key: String) = child("timings")?.doubleOrNull(key) ?: 0.0

@@ -12,11 +12,17 @@ public class Description internal constructor(public val json: String, fields: F
     public val weightBytes: Long = fields.long("weight_bytes")
     public val hasChatTemplate: Boolean = fields.flag("has_chat_template")
 
-    /** Why the model cannot generate, or null if it can. The sizes below may then be 0. */
+    /** Why the model cannot run, or null if it can. The sizes below may then be 0. */
     public val problem: String? = fields.textOrNull("problem")
 
     /** To show once, after loading. */
     public val warnings: List<String> = fields.texts("warnings")
+
+    /** "generate", "embed" or "rerank". */
+    public val task: String = fields.text("task")
+
+    /** The length of a vector; 0 unless the model embeds. */
+    public val dimensions: Int = fields.int("dimensions")
 
     public val contextSize: Int = fields.int("context")
     public val trainedContextSize: Int = fields.int("trained_context")

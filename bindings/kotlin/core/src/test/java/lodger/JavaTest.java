@@ -1,6 +1,7 @@
 package lodger;
 
 import static java.util.concurrent.TimeUnit.SECONDS;
+import static org.junit.Assert.assertArrayEquals;
 import static org.junit.Assert.assertEquals;
 import static org.junit.Assert.assertFalse;
 import static org.junit.Assert.assertNotSame;
@@ -27,6 +28,18 @@ public class JavaTest {
 
   private static void await(BooleanSupplier condition) throws InterruptedException {
     while (!condition.getAsBoolean()) Thread.sleep(20);
+  }
+
+  @Test
+  public void textsCanBeEmbeddedAndRerankedFromJava() throws Exception {
+    try (AsyncModel model = AsyncLodger.load(ModelSource.of(new File(SupportKt.getModels(), "bert-first"))).get()) {
+      float[] vector = model.embed(List.of("a"), options -> options.setPromptName("")).get().getVectors().get(0);
+      assertArrayEquals(vector, model.embedTokens(List.of(model.tokenize("a").get())).get().getVectors().get(0), 0);
+    }
+    try (AsyncModel model = AsyncLodger.load(ModelSource.of(new File(SupportKt.getModels(), "bert-rerank"))).get()) {
+      Ranking ranking = model.rerank("a", List.of("b", "c ".repeat(200)), options -> options.setTruncate(true)).get();
+      assertEquals(List.of(5, 128), ranking.getUsage().getTokenCounts());
+    }
   }
 
   @Test
