@@ -1,7 +1,7 @@
 """Vectors and scores against sentence-transformers, and against themselves in other company."""
 
+import json
 import random
-import shutil
 import subprocess
 
 import numpy as np
@@ -53,9 +53,11 @@ def test_ms_marco(ms_marco, expected):
 @pytest.mark.slow
 def test_the_files_of_llama_cpps_converter(minilm, ms_marco, expected, tmp_path, pytestconfig):
     work = workspace.Workspace(workspace.default_folder())
-    copies = [shutil.copytree(source, tmp_path / name) for name, source in (("a", minilm), ("b", ms_marco))]
+    jobs = [
+        [str(source), "--outfile", str(tmp_path / name)] for name, source in (("a.gguf", minilm), ("b.gguf", ms_marco))
+    ]
     script = pytestconfig.rootpath / "tools" / "fixtures" / "convert.py"
-    subprocess.run([work.python(), script, work.peer_source(), *copies], check=True)
+    subprocess.run([work.python(), script, work.peer_source(), json.dumps(jobs)], check=True)
     with Model(tmp_path / "a.gguf", context=256) as model:
         check_vectors(model, "minilm", expected)
     # The converter drops the layer between the encoder and the classifier, so no program can get the model's scores.
