@@ -18,6 +18,7 @@ enum class Naming : uint8_t { kFolder, kGguf };
 struct ModuleName {
   enum Form : uint8_t {
     kMatrix,       // or a vector
+    kBare,         // a vector whose name never ends in ".weight"
     kExpertStack,  // a matrix for each expert, which come to lie one under another
     kConvolution,  // features x 1 x taps, or features x taps
   };

@@ -75,6 +75,7 @@ std::optional<Place> PlaceOf(const Architecture& architecture, std::string_view 
       if (result.empty()) continue;
       if (auto whole = Translate(name, pattern, result)) return Place{std::move(*whole), module.form};
       if (const auto begun = Translate(stem, pattern, result)) {
+        if (module.form == ModuleName::kBare && is_weight) return Place{*begun, module.form};
         return Place{*begun + (is_weight ? ".weight" : ".bias"), module.form};
       }
     }

@@ -51,9 +51,6 @@ Value BesideExperts(const Scope& layer, Value x, Value mlp, const Config& config
       layer.Linear(routed, "ffn_gate_inp", config.Count("num_experts", kMaxExperts)) * (1 / RootOf(x.features()));
   const Value sparse = layer.Experts(layer.RmsNorm(x, "pre_ffw_norm_2", epsilon), scores,
                                      ReadExperts(config, "top_k_experts", /*normalised=*/true));
-  if (!layer.Has("ffn_down_exps.scale")) {
-    Fail(ErrorCode::kBadModel, "The model lacks a layer's ffn_down_exps.scale, which its experts call for.");
-  }
   return dense + layer.RmsNorm(sparse, "post_ffw_norm_2", epsilon);
 }
 

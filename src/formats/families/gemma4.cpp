@@ -84,7 +84,18 @@ void ReadPerLayerConfig(Settings& settings, const std::vector<int64_t>& slides) 
   settings.Set("per_layer_config", nullptr);
 }
 
-void Gemma4FromFolder(Settings& settings, TensorSet& /*tensors*/) {
+// In other families experts have no scales, so the graph does not insist on them.
+void RequireExpertScales(const TensorSet& tensors) {
+  for (const auto& [name, tensor] : tensors) {
+    if (RoleOf(name) != "ffn_down_exps") continue;
+    const std::string scales = Concat("blk.", LayerOf(name), ".ffn_down_exps.scale");
+    if (!tensors.contains(scales))
+      Fail(ErrorCode::kBadModel, "The model lacks the tensor ", scales, ", which its experts call for.");
+  }
+}
+
+void Gemma4FromFolder(Settings& settings, TensorSet& tensors) {
+  RequireExpertScales(tensors);
   if (settings.Given("rope_parameters") == nullptr)
     settings.Set("rope_parameters", Json::Parse(kGemma4Ropes, "defaults"));
   GemmaFromFolder(settings);
@@ -130,6 +141,7 @@ void ReadMlpWidths(const Settings& keys, int64_t layers, Json& config) {
 
 void Gemma4FromGguf(const Settings& keys, const TensorSet& tensors, Json& config) {
   constexpr std::string_view kHeads = "attention.head_count_kv";
+  RequireExpertScales(tensors);
   const std::vector<int64_t> slides = GemmaFromGguf(keys, config);
   const int64_t layers = std::ssize(slides);
   const int64_t head_size = keys.Count("attention.key_length_swa");

@@ -52,7 +52,8 @@ constexpr std::array<ModuleName, 10> kQwenModules = {{
     {"layers.#.mlp.experts.#.down_proj", "blk.#.ffn_down.#"},
     {"layers.#.mlp.experts.gate_up_proj", "blk.#.ffn_gate_up_exps.weight", ModuleName::kExpertStack},
     {"layers.#.mlp.experts.down_proj", "blk.#.ffn_down_exps.weight", ModuleName::kExpertStack},
-    {"", "blk.#.ffn_gate_exps", ModuleName::kExpertStack},
+    // Never the first match for a folder, so it only tells which tensor a folder lacks.
+    {"layers.#.mlp.experts.gate_up_proj", "blk.#.ffn_gate_exps.weight", ModuleName::kExpertStack},
     {"", "blk.#.ffn_up_exps", ModuleName::kExpertStack},
 }};
 constexpr std::array<std::string_view, 3> kQwen2Biased = {"attn_q", "attn_k", "attn_v"};

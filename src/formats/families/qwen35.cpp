@@ -31,7 +31,7 @@ constexpr std::array<ModuleName, 12> kQwen35Modules = {{
     {"layers.#.linear_attn.in_proj_a", "blk.#.ssm_alpha"},
     {"layers.#.linear_attn.in_proj_b", "blk.#.ssm_beta"},
     {"layers.#.linear_attn.conv1d", "blk.#.ssm_conv1d", ModuleName::kConvolution},
-    {"layers.#.linear_attn.A_log", "blk.#.ssm_a"},
+    {"layers.#.linear_attn.A_log", "blk.#.ssm_a", ModuleName::kBare},
     {"layers.#.linear_attn.dt_bias", "blk.#.ssm_dt.bias"},
     {"layers.#.linear_attn.norm", "blk.#.ssm_norm"},
     {"layers.#.linear_attn.out_proj", "blk.#.ssm_out"},
