@@ -52,6 +52,9 @@ Json UnifiedRope(const Json& given, const Json& settings) {
     return given.Given(key) != nullptr ? given.Given(key) : settings.Given(key);
   };
   const Json* named = given.Given("rope_type") != nullptr ? given.Given("rope_type") : given.Given("type");
+  if (named == nullptr && (given.Given("factor") != nullptr || given.Given("long_factor") != nullptr)) {
+    Fail(ErrorCode::kBadModel, "The model's config.json scales RoPE by a factor but gives no rope_type. Add it.");
+  }
   std::string type = named != nullptr ? named->AsString("rope_type") : "default";
   if (type == "mrope") type = "default";  // in text, its three positions are the same
 

@@ -6,8 +6,9 @@ namespace lodger {
 namespace {
 
 [[noreturn]] void Refuse(std::string_view key, const Json& value, std::string_view expected) {
-  Fail(ErrorCode::kBadModel, "The model's ", key, " is ", value.is_number() ? value.Dump() : Quoted(value.Dump()),
-       ", but it must be ", expected, ".");
+  const std::string text = value.is_string() ? value.AsString(key) : value.Dump();
+  const std::string shown = value.is_number() ? text : Quoted(text);
+  Fail(ErrorCode::kBadModel, "The model's ", key, " is ", shown, ", but it must be ", expected, ".");
 }
 
 }  // namespace

@@ -187,6 +187,12 @@ TEST_F(FamilyFiles, AMultimodalFolderGivesItsTextModelAndEndTokens) {
                kUnsupported, "text_config.model_type is \"lfm2_moe\"");
 }
 
+TEST_F(FamilyFiles, DualChunkAttentionEndsTheTrainedLengthWhereItWouldBegin) {
+  const auto files = Write(R"("model_type": "qwen2", "max_position_embeddings": 1000,
+                              "dual_chunk_attention_config": {"chunk_size": 256, "local_size": 8})");
+  EXPECT_EQ(*files->ReadCheckpoint().config.Find("max_position_embeddings"), 248);
+}
+
 TEST_F(FamilyFiles, BertsOtherKindsAreRefusedByName) {
   for (const std::string_view member :
        {R"("position_embedding_type": "relative_key")", R"("is_decoder": true)", R"("add_cross_attention": true)"}) {

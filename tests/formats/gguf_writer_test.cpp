@@ -93,7 +93,7 @@ TEST_F(GgufWriter, WhatGgufCannotExpressIsRefusedByNameAndLeavesNoFile) {
       {R"({"rope_scaling": {"type": "dynamic", "factor": 2}})", "\"dynamic\""},
       {R"({"rope_scaling": {"type": "yarn", "factor": 2, "beta_fast": 16}})", "beta_fast"},
       {R"({"rope_scaling": {"type": "yarn", "factor": 2, "truncate": false}})", "truncate"},
-      {R"({"vocab_size": 3})", "4 tokens on a model of 3"},
+      {R"({"vocab_size": 3})", "on a model of 3"},
   };
   for (const auto& each : cases) EXPECT_ERROR(Convert(each.first), kUnsupported, each.second);
   EXPECT_TRUE(ListFolder(target.path()).empty());

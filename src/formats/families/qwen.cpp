@@ -59,7 +59,13 @@ constexpr std::array<ModuleName, 10> kQwenModules = {{
 constexpr std::array<std::string_view, 3> kQwen2Biased = {"attn_q", "attn_k", "attn_v"};
 
 void ReadQwenAttention(Settings& settings) {
-  settings.RefuseUnless(R"({"dual_chunk_attention_config": null})");
+  // Transformers lacks dual chunk attention too. Within one chunk it is plain attention, so that is the trained length.
+  if (const Json* given = settings.Given("dual_chunk_attention_config")) {
+    const Settings chunks(*given, settings.source(), "dual_chunk_attention_config.");
+    const int64_t size = chunks.Count("chunk_size");
+    const int64_t plain = size - chunks.Count("local_size", size - 1);
+    settings.Set("max_position_embeddings", std::min(plain, settings.Count("max_position_embeddings")));
+  }
   if (!settings.Flag("use_sliding_window")) settings.Set("sliding_window", nullptr);
 }
 
