@@ -1,13 +1,12 @@
 """What the tests of the Python package share."""
 
 import json
-import struct
 import time
 from dataclasses import replace
-from math import prod
 from pathlib import Path
 
 from tests.support.random_models import RandomModel
+from tests.support.safetensors_files import write_hollow
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCE = ROOT / "bindings" / "python"
@@ -25,15 +24,9 @@ def write_hollow_model(folder: Path) -> Path:
     large = replace(small, hidden=2048, heads=16, kv_heads=16, head_size=128, feed_forward=8192)
     small.write(folder)
     (folder / "config.json").write_text(json.dumps(large.config()))
-    entries, end = {}, 0
-    for name, values in small.weights().items():
-        shape = [{2: large.hidden, 3: large.feed_forward}.get(size, size) for size in values.shape]
-        entries[name] = {"dtype": "BF16", "shape": shape, "data_offsets": [end, end := end + 2 * prod(shape)]}
-    header = json.dumps(entries).encode()
-    header += b" " * (-len(header) % 8)
-    with (folder / "model.safetensors").open("wb") as file:
-        file.write(struct.pack("<Q", len(header)) + header)
-        file.truncate(file.tell() + end)
+    grown = {2: large.hidden, 3: large.feed_forward}
+    shapes = {name: [grown.get(size, size) for size in values.shape] for name, values in small.weights().items()}
+    write_hollow(folder / "model.safetensors", shapes)
     return folder
 
 
