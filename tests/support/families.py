@@ -49,6 +49,7 @@ def lfm2_block(adjusted: bool, multiple: int, multiplier: float = 1.0) -> Config
 
 
 _TOWER = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+_QWEN_TOWER = {"hidden_size": 16, "intermediate_size": 16, "depth": 1, "num_heads": 2}
 _YARN = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 128}
 # Qwen's configs name a window that use_sliding_window turns off.
 _NO_WINDOW = {"sliding_window": 37, "use_sliding_window": False, "max_window_layers": 1}
@@ -130,7 +131,7 @@ _QWEN = [
         wrapper={
             "model_type": "qwen3_5",
             "tie_word_embeddings": True,
-            "vision_config": {"hidden_size": 16, "intermediate_size": 16, "depth": 1, "num_heads": 2},
+            "vision_config": _QWEN_TOWER,
         },
         dtype="BF16",
     ),
@@ -281,10 +282,55 @@ _LFM2 = [
     ),
 ]
 
-FAMILIES = {case.name: case for case in [*_QWEN, *_PHI, *_SMOLLM3, *_GEMMA, *_LFM2]}
+_MROPE = {"rope_scaling": {"type": "mrope", "mrope_section": [4, 3, 3]}, "rope_theta": 1e6, **_NO_WINDOW}
+_INTERLEAVED = {"rope_type": "default", "mrope_interleaved": True, "mrope_section": [4, 3, 3]}
+# Multimodal checkpoints that have a model_type of their own. Those of Qwen2 have no text_config.
+_OTHER_WRAPPERS = [
+    FamilyModel(
+        "qwen2-vl",
+        sizes("qwen2_vl", 2, 60, 43, 3, 1, vision_config=_QWEN_TOWER | {"embed_dim": 16}, **_MROPE),
+        prompt_tokens=70,
+    ),
+    FamilyModel(
+        "qwen2.5-vl",
+        sizes("qwen2_5_vl", 2, 60, 43, 3, 1, vision_config=_QWEN_TOWER, tie_word_embeddings=True, **_MROPE),
+        prompt_tokens=70,
+    ),
+    FamilyModel(
+        "qwen3-vl",
+        sizes("qwen3_vl_text", 2, 50, 43, 3, 1, head_dim=20, rope_scaling=_INTERLEAVED, rope_theta=5e6),
+        wrapper={"model_type": "qwen3_vl", "tie_word_embeddings": True, "vision_config": _QWEN_TOWER},
+        prompt_tokens=70,
+    ),
+    FamilyModel(
+        "gemma4-unified",
+        sizes("gemma4_unified_text", 2, 52, 43, 4, 2, head_dim=12, global_head_dim=24, sliding_window=19)
+        | {"layer_types": [SLIDING, FULL], "num_kv_shared_layers": 0, "moe_intermediate_size": None}
+        | {"attention_k_eq_v": True, "num_global_key_value_heads": 1},
+        [{"sliding_window": 20}],
+        wrapper={"model_type": "gemma4_unified", "vision_config": {"mm_embed_dim": 16, "output_proj_dims": 16}},
+        prompt_tokens=70,
+    ),
+    FamilyModel(
+        "lfm2-vl",
+        sizes("lfm2", 2, 42, 43, 3, 1, layer_types=["conv", FULL], conv_L_cache=3, conv_bias=False)
+        | lfm2_block(False, 256)
+        | {"architectures": ["Lfm2ForCausalLM"]},
+        wrapper={
+            "model_type": "lfm2_vl",
+            "projector_hidden_size": 8,
+            "vision_config": {"model_type": "siglip2_vision_model", **_TOWER},
+        },
+        prompt_tokens=70,
+    ),
+]
+
+FAMILIES = {case.name: case for case in [*_QWEN, *_PHI, *_SMOLLM3, *_GEMMA, *_LFM2, *_OTHER_WRAPPERS]}
 # These have rows and heads of whole blocks of 32, so they can be quantised, and so can their keys and values.
 IN_BLOCKS = [name for name, case in FAMILIES.items() if case.settings["hidden_size"] % 32 == 0]
 # Between them: the scan, both convolutions, experts, GELU, head norms, a soft cap, per-layer embeddings and
 # partial RoPE. Each comes with the quantisation to run it in.
-EVERY_KERNEL = [("qwen3.5", None), ("qwen3-moe", None), ("gemma4", None), ("phi4-mini", None)]
-EVERY_KERNEL += [("qwen3.5-multimodal", "Q8_0"), ("lfm2", "Q8_0"), ("gemma4-experts", "Q4_0")]
+EVERY_KERNEL = [
+    *((name, None) for name in ("qwen3.5", "qwen3-moe", "gemma4", "phi4-mini")),
+    *[("qwen3.5-multimodal", "Q8_0"), ("lfm2", "Q8_0"), ("gemma4-experts", "Q4_0")],
+]

@@ -9,13 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
-from tests.support.family_tensors import Config, spare_shapes, text_shapes
+from tests.support.family_tensors import Config, family_of, spare_shapes, text_shapes
 from tests.support.random_models import POSITIONS, PROMPT_TOKENS, seeded, write_checkpoint, write_tokenizer
 from tests.support.safetensors_files import Tensors
 
 VOCABULARY = 301
 CLASSES = {
     "qwen2": "Qwen2ForCausalLM",
+    "qwen2_vl": "Qwen2VLForConditionalGeneration",
+    "qwen2_5_vl": "Qwen2_5_VLForConditionalGeneration",
+    "qwen3_vl": "Qwen3VLForConditionalGeneration",
     "qwen3": "Qwen3ForCausalLM",
     "qwen3_moe": "Qwen3MoeForCausalLM",
     "phi3": "Phi3ForCausalLM",
@@ -24,6 +27,8 @@ CLASSES = {
     "gemma3": "Gemma3ForConditionalGeneration",
     "gemma4_text": "Gemma4ForCausalLM",
     "gemma4": "Gemma4ForConditionalGeneration",
+    "gemma4_unified": "Gemma4UnifiedForConditionalGeneration",
+    "lfm2_vl": "Lfm2VlForConditionalGeneration",
     "lfm2": "Lfm2ForCausalLM",
     "qwen3_5_text": "Qwen3_5ForCausalLM",
     "qwen3_5": "Qwen3_5ForConditionalGeneration",
@@ -49,7 +54,7 @@ class FamilyModel:
 
     @property
     def family(self) -> str:
-        return str(self.settings["model_type"]).removesuffix("_text")
+        return family_of(self.settings)
 
     def changed(self, **settings: object) -> Self:
         return replace(self, settings=self.settings | settings)

@@ -3,26 +3,26 @@
 The fixtures' generators hold every answer given here against Transformers.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 Config = dict[str, Any]
 Shapes = dict[str, tuple[int, ...]]
 
-# Where a multimodal checkpoint keeps its text model, and that model's output matrix.
-_PREFIXES = {
-    "gemma3": ("language_model.model.", "language_model."),
-    "gemma4": ("model.language_model.", ""),
-    "qwen3_5": ("model.language_model.", ""),
-}
 # Gemma 3's multimodal configs leave these out. Every other config must state its sizes.
 _GEMMA3_DEFAULTS = {"num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256, "vocab_size": 262208}
 
 
+def family_of(config: Config) -> str:
+    kind = config.get("text_config", config)["model_type"]
+    return re.sub("_text|_vl|_unified", "", kind).replace("qwen2_5", "qwen2")
+
+
 def text_shapes(config: Config, fused_experts: bool = False) -> Shapes:
     text = config.get("text_config", config)
-    family = text["model_type"]
-    if family == "gemma3_text":
+    family = family_of(config)
+    if family == "gemma3":
         text = _GEMMA3_DEFAULTS | text
     hidden, vocabulary, layers = text["hidden_size"], text["vocab_size"], text["num_hidden_layers"]
     final_norm = "embedding_norm" if family == "lfm2" else "norm"
@@ -33,7 +33,9 @@ def text_shapes(config: Config, fused_experts: bool = False) -> Shapes:
         shapes |= _norms(width, "per_layer_projection_norm")
     for index in range(layers):
         shapes |= _under(f"layers.{index}.", _LAYERS[family](text | {"fused_experts": fused_experts}, index))
-    body, head = _PREFIXES.get(config["model_type"], ("model.", ""))
+    body, head = "model.language_model." if "text_config" in config else "model.", ""
+    if config["model_type"] == "gemma3":
+        body, head = "language_model.model.", "language_model."
     tied = config.get("tie_word_embeddings", family.startswith(("gemma", "lfm2", "smollm3")))
     return _under(body, shapes) | ({} if tied else _linear(f"{head}lm_head", vocabulary, hidden))
 
@@ -55,7 +57,15 @@ def spare_shapes(config: Config) -> Shapes:
         # Google's files keep the keys and values of layers that share another layer's.
         unshared = text_shapes(config | {"text_config": text | {"num_kv_shared_layers": 0}})
         shapes |= {name: unshared[name] for name in sorted(unshared.keys() - text_shapes(config).keys())}
-    if config["model_type"] == "qwen3_5":
+    if config["model_type"] == "gemma4_unified":
+        shapes |= _linear("model.embed_vision.embedding_projection", hidden, config["vision_config"]["mm_embed_dim"])
+        shapes |= _norms(config["vision_config"]["mm_embed_dim"], "model.vision_embedder.pos_norm")
+    if config["model_type"] == "lfm2_vl":
+        shapes |= _norms(vision, "model.vision_tower.vision_model.post_layernorm")
+        shapes |= _linear("model.multi_modal_projector.linear_2", hidden, config["projector_hidden_size"])
+    if config["model_type"] in ("qwen2_vl", "qwen2_5_vl"):
+        shapes |= _linear("visual.blocks.0.attn.qkv", 3 * vision, vision, bias=True)
+    if config["model_type"] in ("qwen3_vl", "qwen3_5"):
         shapes |= _linear("model.visual.blocks.0.attn.qkv", 3 * vision, vision, bias=True)
         shapes["model.visual.patch_embed.proj.weight"] = (vision, 3, 2, 16, 16)
     if text.get("mtp_num_hidden_layers"):
@@ -86,7 +96,7 @@ def _attention(c: Config, output: str = "o_proj", head_norm: str | None = None) 
     queries, keys = c["num_attention_heads"] * size, c["num_key_value_heads"] * size
     shapes = _linear(output, hidden, queries, bias)
     for name, outputs in [("q_proj", queries), ("k_proj", keys), ("v_proj", keys)]:
-        shapes |= _linear(name, outputs, hidden, bias or c["model_type"] == "qwen2")
+        shapes |= _linear(name, outputs, hidden, bias or family_of(c) == "qwen2")
     if head_norm:
         shapes |= _norms(size, f"q_{head_norm}", f"k_{head_norm}")
     return _under("self_attn.", shapes)
@@ -107,7 +117,7 @@ def _layer_norms(c: Config) -> Shapes:
 
 
 def _dense(c: Config, _index: int) -> Shapes:
-    attention = _attention(c, head_norm=None if c["model_type"] in ("qwen2", "smollm3") else "norm")
+    attention = _attention(c, head_norm=None if family_of(c) in ("qwen2", "smollm3") else "norm")
     return _layer_norms(c) | attention | _mlp("mlp.", c["hidden_size"], c["intermediate_size"])
 
 
@@ -150,7 +160,7 @@ def _gemma4(c: Config, index: int) -> Shapes:
         absent = ["k_proj", "k_norm", "v_proj"]
     shapes = {name: shape for name, shape in _gemma3(c, index).items() if name.split(".")[1] not in absent}
     shapes["layer_scalar"] = (1,)
-    if width := c["hidden_size_per_layer_input"]:
+    if width := c.get("hidden_size_per_layer_input"):
         shapes |= _linear("per_layer_input_gate", width, hidden) | _linear("per_layer_projection", hidden, width)
         shapes |= _norms(hidden, "post_per_layer_input_norm")
     if c.get("enable_moe_block"):
@@ -191,8 +201,8 @@ _LAYERS: dict[str, Callable[[Config, int], Shapes]] = {
     "qwen3_moe": _qwen3_moe,
     "phi3": _phi3,
     "smollm3": _dense,
-    "gemma3_text": _gemma3,
-    "gemma4_text": _gemma4,
+    "gemma3": _gemma3,
+    "gemma4": _gemma4,
     "lfm2": _lfm2,
-    "qwen3_5_text": _qwen3_5,
+    "qwen3_5": _qwen3_5,
 }

@@ -24,7 +24,9 @@ _QWEN3_MOE = {"decoder_sparse_step": 1, "mlp_only_layers": [], "norm_topk_prob":
 
 
 def _qwen3_5(layers: int, hidden: int, width: int, heads: tuple[int, int, int], tied: bool, **more: object) -> Config:
-    text = sizes("qwen3_5_text", layers, hidden, width, *heads[:2], head_dim=256, **more) | _limits(248320, 262144)
+    text = sizes("qwen3_5_text", layers, hidden, width, heads[0], heads[1], head_dim=256, **more) | _limits(
+        248320, 262144
+    )
     text |= _SILU | _every(4, layers, SCAN) | scan(16, heads[2], 128, 128) | qwen3_5_rope(0.25, 1e7, [11, 11, 10])
     text |= {"attention_bias": False, "attn_output_gate": True, "full_attention_interval": 4, "mlp_only_layers": []}
     text |= {"mtp_num_hidden_layers": 1, "mtp_use_dedicated_embeddings": False, "mamba_ssm_dtype": "float32"}
