@@ -9,6 +9,7 @@ import pytest
 
 from bench import random_gguf
 from tests.accuracy.test_same_bits import TOKENS
+from tests.support.families import EVERY_KERNEL, FAMILIES
 from tests.support.native import open_model
 from tests.support.random_models import RandomModel
 
@@ -73,6 +74,12 @@ def test_every_weight_format_in_batches_of_every_kernel(compare, random_file, ki
 def test_both_kinds_of_cache_past_the_first_span(compare, tmp_path, kv):
     model = RandomModel("arm-attention", hidden=32, heads=3, kv_heads=1, head_size=64, feed_forward=32, layers=1)
     compare(model.write(tmp_path), model.prompt(), [29] * 9 + [1, 2, 1], kv=kv, threads=2)
+
+
+@pytest.mark.parametrize(("name", "quant"), EVERY_KERNEL)
+def test_the_steps_of_the_other_families(compare, tmp_path, name, quant):
+    case = FAMILIES[name]
+    compare(case.write(tmp_path), case.prompt(), [29, 1, 2, 8, 1], quant=quant, threads=1)
 
 
 @pytest.mark.parametrize("quant", ["Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0"])

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tests.support import safetensors_files
+from tests.support.families import EVERY_KERNEL, FAMILIES
 from tests.support.gguf_export import export_gguf
 from tests.support.random_models import MODELS, RandomModel
 from tests.windows.wine import UNUSUAL_NAME, windows_path
@@ -69,6 +70,12 @@ def test_every_weight_format_on_every_instruction_set(lodger, linux, wide, tmp_p
 @pytest.mark.parametrize("case", [case for case in MODELS if "rope" in case.name], ids=lambda case: case.name)
 def test_scaled_rotations(lodger, linux, tmp_path, case):
     arguments = [case.write(tmp_path / "model"), *SCORED]
+    assert reply(lodger, *arguments) == reply(linux, *arguments)
+
+
+@pytest.mark.parametrize(("name", "quant"), EVERY_KERNEL)
+def test_the_steps_of_the_other_families(lodger, linux, tmp_path, name, quant):
+    arguments = [FAMILIES[name].write(tmp_path / "model"), *SCORED, *(["--quant", quant] if quant else [])]
     assert reply(lodger, *arguments) == reply(linux, *arguments)
 
 
