@@ -92,6 +92,8 @@ lodger_header_library(lodger_xxhash VERSION 0.8.3 HEADER xxhash.h STAMP "define 
 if(LODGER_BUILD_APPS)
   lodger_header_library(CLI11::CLI11 VERSION 2.7.2 HEADER CLI/Version.hpp STAMP "CLI11_VERSION \""
                         PACKAGE cli11 REPOSITORY CLIUtils/CLI11 INCLUDE include)
+  lodger_header_library(lodger_httplib VERSION 0.43.2 HEADER httplib.h STAMP "CPPHTTPLIB_VERSION \""
+                        PACKAGE cpp-httplib REPOSITORY yhirose/cpp-httplib INCLUDE .)
 endif()
 
 if(LODGER_BUILD_TESTS)

@@ -127,6 +127,20 @@ class Syntax {
     return One(name, type, help, [name, &target](const std::string& value) { target = CheckedText(name, value); });
   }
 
+  // For a number that the command itself uses.
+  template <class Target>
+  CLI::Option* Within(const std::string& flag, const char* type, const char* help, Target& target, Target least,
+                      Target most) {
+    return One(flag, type, help, [=, &target](const std::string& value) {
+      const double number = std::strtod(NumberOf(flag, value).c_str(), nullptr);
+      if (number < least || number > most || static_cast<Target>(number) != number) {
+        throw UsageError(flag + " needs a " + (std::is_integral_v<Target> ? "whole " : "") + "number from " +
+                         Grouped(least) + " to " + Grouped(most) + ", not " + OneLine(value) + ".");
+      }
+      target = static_cast<Target>(number);
+    });
+  }
+
   // These three pass "--top-k" on to the library as "top_k".
   CLI::Option* Number(const std::string& flag, const char* type, const char* help, JsonObject& options) {
     return One(flag, type, help,
@@ -220,6 +234,38 @@ void DeclareRun(Syntax& syntax, Arguments& a) {
        }) {
     option->group(kGenerating);
   }
+}
+
+void DeclareServe(Syntax& syntax, Arguments& a) {
+  constexpr double kYear = 365 * 24 * 3600;
+  ServeArguments& s = a.serve;
+  syntax
+      .Many("MODEL", "", "One or more, each as for `run`; NAME=MODEL renames one",
+            [&a](const Values& all) { a.names = all; })
+      ->expected(1, -1)
+      ->allow_extra_args()
+      ->required();
+  for (CLI::Option* option : {
+           syntax.Name("--host", "ADDRESS", "Where to listen (default: 127.0.0.1, this machine only)", s.host),
+           syntax.Within("--port", "N", "0 takes any free one (default: 8080)", s.port, 0, 65535),
+           syntax.Name("--api-key", "KEY", "Demand this key (default: LODGER_API_KEY)", s.api_key),
+           syntax.Many("--allow-host", "NAME", "Also answer to this host name; may be repeated",
+                       [&s](const Values& all) { s.hosts = all; }),
+           syntax.Many("--allow-origin", "ORIGIN", "Let this site's pages call (CORS); may be repeated",
+                       [&s](const Values& all) { s.origins = all; }),
+           syntax.Within("--max-requests", "N", "Refuse more than this many at once (default: 128)", s.max_requests, 1,
+                         512),
+           syntax.Within("--timeout", "SECONDS", "End a request after this long (default: 1,800)", s.timeout, 1.0,
+                         kYear),
+           syntax.Within("--unload-after", "SECONDS", "Unload an idle model; 0 is never (default: 900)", s.unload_after,
+                         0.0, kYear),
+           syntax.Within("--memory", "MB", "For all loaded models (default: what is free at the start)", s.memory_mb,
+                         1.0, 1e9),
+       }) {
+    option->group("Serving");
+  }
+  syntax.Planning();
+  syntax.Caching();
 }
 
 void DeclarePull(Syntax& syntax, Arguments& a) {
@@ -329,8 +375,9 @@ struct CommandEntry {
   Command run;
 };
 
-constexpr std::array<CommandEntry, 13> kCommands = {{
+constexpr std::array<CommandEntry, 14> kCommands = {{
     {"run", "Chat, or answer a prompt once", DeclareRun, RunCommand},
+    {"serve", "Serve the OpenAI and Anthropic APIs, and a chat page", DeclareServe, ServeCommand},
     {"pull", "Download a model, or bring it up to date", DeclarePull, PullCommand},
     {"list", "List the downloaded models", DeclareList, ListCommand},
     {"rm", "Remove downloaded models", DeclareRemove, RemoveCommand},

@@ -9,6 +9,18 @@
 
 namespace lodger::app {
 
+struct ServeArguments {
+  std::string host = "127.0.0.1";
+  int port = 8080;
+  std::optional<std::string> api_key;
+  std::vector<std::string> hosts;
+  std::vector<std::string> origins;
+  int max_requests = 128;
+  double timeout = 1800;      // seconds
+  double unload_after = 900;  // seconds; 0 is never
+  double memory_mb = 0;       // 0 is what the system has to spare
+};
+
 // Options that the library checks are held as its JSON. The command line does not judge their values.
 struct Arguments {
   std::string model;
@@ -33,6 +45,8 @@ struct Arguments {
   std::optional<std::string> template_file;
   std::optional<std::string> against;
   std::vector<std::string> names;
+
+  ServeArguments serve;
 };
 
 using Command = void (*)(const Arguments&);
@@ -41,6 +55,7 @@ using Command = void (*)(const Arguments&);
 Command ParseCommandLine(const std::vector<std::string>& words, Arguments& arguments);
 
 void RunCommand(const Arguments& arguments);
+void ServeCommand(const Arguments& arguments);
 void PullCommand(const Arguments& arguments);
 void ListCommand(const Arguments& arguments);
 void RemoveCommand(const Arguments& arguments);

@@ -129,7 +129,7 @@ hub::Need NeedToInspect(const Arguments& arguments) {
   return has_weights || arguments.plan ? hub::Need::kWeights : hub::Need::kText;
 }
 
-Model OpenModel(const Arguments& arguments, hub::Need need) {
+Location LocateModel(const Arguments& arguments, hub::Need need) {
   std::string path = arguments.model;
   std::optional<std::string> quant = arguments.quant;
   if (std::optional<hub::Name> name = HubNameOf(arguments.model)) {
@@ -139,7 +139,12 @@ Model OpenModel(const Arguments& arguments, hub::Need need) {
     path = local.path;
     quant = QuantToApply(arguments, *name, local.is_gguf);
   }
-  return WithFlags([&] { return Model(path, LoadingOptions(arguments, quant)); });
+  return {path, LoadingOptions(arguments, quant)};
+}
+
+Model OpenModel(const Arguments& arguments, hub::Need need) {
+  const Location location = LocateModel(arguments, need);
+  return WithFlags([&] { return Model(location.path, location.options); });
 }
 
 }  // namespace lodger::app

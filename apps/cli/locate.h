@@ -22,7 +22,13 @@ hub::Approval CheckOptionsFirst(const Arguments& arguments, const hub::Name& nam
 // Weights are not downloaded just to be looked at.
 hub::Need NeedToInspect(const Arguments& arguments);
 
-// Opens `arguments.model` with the loading options, downloading what it needs.
+struct Location {
+  std::string path;
+  std::string options;  // for loading
+};
+
+// Finds `arguments.model`, downloading what it needs.
+Location LocateModel(const Arguments& arguments, hub::Need need);
 Model OpenModel(const Arguments& arguments, hub::Need need);
 
 }  // namespace lodger::app

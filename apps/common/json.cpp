@@ -101,6 +101,7 @@ bool Json::is_null() const { return NodeAt(node_).is_null(); }
 bool Json::is_object() const { return NodeAt(node_).is_object(); }
 bool Json::is_array() const { return NodeAt(node_).is_array(); }
 bool Json::is_string() const { return NodeAt(node_).is_string(); }
+bool Json::is_bool() const { return NodeAt(node_).is_boolean(); }
 
 Json Json::operator[](const std::string& key) const {
   const Node& node = NodeAt(node_);

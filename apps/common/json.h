@@ -21,6 +21,7 @@ class Json {
   bool is_object() const;
   bool is_array() const;
   bool is_string() const;
+  bool is_bool() const;
 
   Json operator[](const std::string& key) const;
   std::vector<Json> Items() const;

@@ -11,6 +11,8 @@ bool AbsorbInterrupt();
 
 // The rest is each system's.
 uint64_t ProcessNumber();
+// From now on SIGTERM, where there is one, is handled as Ctrl-C is.
+void CatchTermination();
 
 void MakeFoldersFor(const std::string& path);
 // A folder, and not a link to one.

@@ -13,13 +13,21 @@ namespace {
 // A signal handler can reach nothing but globals.
 std::atomic<int> interrupt_scopes = 0;
 std::atomic<int> interrupts = 0;
+std::atomic<bool> second_exits = false;
 
 }  // namespace
 
-bool AbsorbInterrupt() { return interrupt_scopes > 0 && ++interrupts < 3; }
+bool AbsorbInterrupt() { return interrupt_scopes > 0 && ++interrupts < (second_exits ? 2 : 3); }
 
 InterruptScope::InterruptScope() { ++interrupt_scopes; }
 InterruptScope::~InterruptScope() { --interrupt_scopes; }
+
+ShutdownScope::ShutdownScope() {
+  second_exits = true;
+  CatchTermination();
+}
+
+ShutdownScope::~ShutdownScope() { second_exits = false; }
 
 bool InterruptPending() { return interrupts > 0; }
 void ClearInterrupt() { interrupts = 0; }

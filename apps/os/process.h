@@ -27,6 +27,17 @@ class InterruptScope {
   ~InterruptScope();
 };
 
+// While one of these lives, the first Ctrl-C or SIGTERM only sets the flag, and the second exits.
+class ShutdownScope : InterruptScope {
+ public:
+  ShutdownScope();
+  ShutdownScope(const ShutdownScope&) = delete;
+  ShutdownScope& operator=(const ShutdownScope&) = delete;
+  ~ShutdownScope();
+};
+
+// Whether it was SIGTERM that set the flag.
+bool TerminationPending();
 bool InterruptPending();
 void ClearInterrupt();
 void ThrowIfInterrupted();

@@ -13,6 +13,7 @@ UPSTREAM = [
     ("nlohmann/json", "v3.12.0", "include/nlohmann/json.hpp", "// JSON for Modern C++\n// version 3.12.0\n"),
     ("Cyan4973/xxHash", "v0.8.3", "xxhash.h", XXHASH.format(3)),
     ("CLIUtils/CLI11", "v2.7.2", "include/CLI/Version.hpp", '#define CLI11_VERSION "2.7.2"\n'),
+    ("yhirose/cpp-httplib", "v0.43.2", "httplib.h", '#define CPPHTTPLIB_VERSION "0.43.2"\n'),
     ("simd-everywhere/simde", "v0.8.2", "simde/simde-common.h", SIMDE),
     ("google/googletest", "v1.15.2", "CMakeLists.txt", "add_library(GTest::gtest_main INTERFACE IMPORTED GLOBAL)\n"),
 ]
@@ -24,7 +25,7 @@ set(CMAKE_FIND_USE_SYSTEM_ENVIRONMENT_PATH OFF)
 set(LODGER_BUILD_APPS ON)
 set(LODGER_BUILD_TESTS ON)
 include("{DEPENDENCIES}")
-foreach(target nlohmann_json::nlohmann_json lodger_xxhash CLI11::CLI11 lodger_simde GTest::gtest_main)
+foreach(target nlohmann_json::nlohmann_json lodger_xxhash CLI11::CLI11 lodger_httplib lodger_simde GTest::gtest_main)
   get_target_property(folder ${{target}} INTERFACE_INCLUDE_DIRECTORIES)
   message(STATUS "${{target}} in ${{folder}}")
 endforeach()
@@ -85,6 +86,7 @@ def test_with_nothing_installed_the_tags_are_cloned_once(machine):
         "nlohmann_json::nlohmann_json": "build/_deps/git/nlohmann_json-3.12.0/include",
         "lodger_xxhash": "build/_deps/git/xxhash-0.8.3",
         "CLI11::CLI11": "build/_deps/git/cli11-2.7.2/include",
+        "lodger_httplib": "build/_deps/git/cpp-httplib-0.43.2",
         "lodger_simde": "build/_deps/git/simde-0.8.2",
     }
     assert machine.origins() == expected
@@ -117,4 +119,4 @@ def test_a_failed_clone_names_the_library_and_can_be_tried_again(machine):
     assert done.returncode != 0
     assert "nlohmann/json 3.12.0 is not installed" in done.stderr
     (machine.folder / "offline").rename(machine.folder / "upstream")
-    assert len(machine.origins()) == 4
+    assert len(machine.origins()) == 5

@@ -14,7 +14,7 @@ LINUX = pytest.mark.parametrize("preset", ["manylinux", "arm64"])
 MACHINES = {"manylinux": "EM_X86_64", "arm64": "EM_AARCH64", "windows": "IMAGE_FILE_MACHINE_AMD64"}
 GLIBC = {"libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "ld-linux-x86-64.so.2", "ld-linux-aarch64.so.1"}
 LIBRARY_DLLS = {"kernel32.dll", "msvcrt.dll"}
-COMMAND_DLLS = LIBRARY_DLLS | {"lodger.dll", "winhttp.dll"}
+COMMAND_DLLS = LIBRARY_DLLS | {"lodger.dll", "winhttp.dll", "ws2_32.dll"}
 MINGW_HOOKS = {
     "dllcrt2.o",  # the entry point, which starts the C runtime
     "crtend.o",  # GCC's own constructor

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
@@ -19,10 +20,19 @@
 namespace lodger::app::os {
 namespace {
 
-void OnInterrupt(int /*signal*/) {
+std::atomic<bool> terminated = false;
+
+void OnInterrupt(int signal) {
+  if (signal == SIGTERM) terminated = true;
   if (AbsorbInterrupt()) return;
   RestoreTerminal();
-  _exit(130);
+  _exit(128 + signal);
+}
+
+void Catch(int signal) {
+  struct sigaction action = {};
+  action.sa_handler = OnInterrupt;
+  sigaction(signal, &action, nullptr);
 }
 
 bool WaitFor(int descriptor, int16_t events, int timeout_ms) {
@@ -54,10 +64,11 @@ void PrepareProcess() {
   }
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  struct sigaction action = {};
-  action.sa_handler = OnInterrupt;
-  sigaction(SIGINT, &action, nullptr);
+  Catch(SIGINT);
 }
+
+void CatchTermination() { Catch(SIGTERM); }
+bool TerminationPending() { return terminated; }
 
 std::string ArgumentText(const char* argument) { return argument; }
 

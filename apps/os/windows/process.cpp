@@ -76,6 +76,9 @@ void PrepareProcess() {
   std::atexit(RestoreTerminal);
 }
 
+void CatchTermination() {}
+bool TerminationPending() { return false; }
+
 std::string ArgumentText(const wchar_t* argument) { return Utf8Of(argument); }
 
 uint64_t ProcessNumber() { return GetCurrentProcessId(); }

@@ -1,0 +1,196 @@
+#include "server/model_pool.h"
+
+#include <algorithm>
+
+#include "common/failure.h"
+#include "common/output.h"
+#include "common/text.h"
+#include "server/api_error.h"
+#include "server/fields.h"
+
+namespace lodger::app::server {
+namespace {
+
+constexpr std::chrono::milliseconds kCheckInterval{50};
+
+template <class Action>
+class AtExit {
+ public:
+  explicit AtExit(Action action) : action_(std::move(action)) {}
+  AtExit(const AtExit&) = delete;
+  AtExit& operator=(const AtExit&) = delete;
+  ~AtExit() { action_(); }
+
+ private:
+  Action action_;
+};
+
+void Unlocked(std::unique_lock<std::mutex>& lock, const std::function<void()>& work) {
+  lock.unlock();
+  const AtExit relock([&] { lock.lock(); });
+  work();
+}
+
+bool HasThinkSwitch(const Model& model) {
+  const auto prompt = [&](const char* think) {
+    return model.RenderPrompt(
+        JsonObject().Add("messages", R"([{"role":"user","content":"Hi"}])").Add("think", think).Dump());
+  };
+  try {
+    return prompt("true") != prompt("false");
+  } catch (const Error&) {
+    return false;  // a chat request will get the template's own error
+  }
+}
+
+std::string RoutesOf(std::string_view task) {
+  if (task == "embed") return "/v1/embeddings";
+  return task == "rerank" ? "/v1/rerank" : "/v1/chat/completions, /v1/completions, /v1/responses or /v1/messages";
+}
+
+}  // namespace
+
+void ServedModel::Describe() {
+  const Model model(path, options);
+  description = Json::Parse(model.Describe(R"({"brief":true})"), "The model's description");
+  if (!description["runnable"].Flag()) throw Failure(description["problem"].Text());
+  task = description["task"].Text();
+  has_think_switch = HasThinkSwitch(model);
+}
+
+ModelPool::ModelPool(std::vector<ServedModel> models, std::optional<uint64_t> memory_bytes, Metrics& metrics)
+    : models_(std::move(models)), metrics_(metrics), slots_(models_.size()) {
+  const Json available = models_.front().description["memory"]["available_bytes"];
+  memory_bytes_ = memory_bytes.value_or(available.is_null() ? UINT64_MAX : available.Count());
+  for (const ServedModel& model : models_) {
+    for (const Metric metric : {Metric::kPromptTokens, Metric::kCachedTokens, Metric::kGeneratedTokens,
+                                Metric::kModelLoaded, Metric::kModelLoads}) {
+      metrics_.Add(metric, Label("model", model.id), 0);
+    }
+  }
+}
+
+const ServedModel& ModelPool::Find(const std::optional<std::string>& name, std::string_view task) const {
+  const auto suits = [&](const ServedModel& model) { return task.empty() || model.task == task; };
+  const auto has_id = [&](const ServedModel& model) { return model.id == name; };
+  const auto has_alias = [&](const ServedModel& model) {
+    return std::find(model.aliases.begin(), model.aliases.end(), name) != model.aliases.end();
+  };
+  auto found =
+      name ? std::find_if(models_.begin(), models_.end(), has_id) : std::find_if(models_.begin(), models_.end(), suits);
+  if (found == models_.end()) found = std::find_if(models_.begin(), models_.end(), has_alias);
+  if (found == models_.end() && name) {
+    std::vector<std::string> ids;
+    for (const ServedModel& model : models_) ids.push_back(Quoted(model.id));
+    throw ApiError(404, "The model " + Quoted(*name) + " is not served here. This server has " + Join(ids, ", ") + ".",
+                   "model", "model_not_found");
+  }
+  const ServedModel& model = found == models_.end() ? models_.front() : *found;
+  if (suits(model)) return model;
+  throw ApiError(400,
+                 "The model " + Quoted(model.id) + " cannot " + std::string(task) + ". Send its requests to " +
+                     RoutesOf(model.task) + ", or serve a model that can.",
+                 "model");
+}
+
+bool ModelPool::IsLoaded(const ServedModel& model) const {
+  const std::lock_guard lock(mutex_);
+  return slots_[IndexOf(model)].model != nullptr;
+}
+
+void ModelPool::WaitUntil(Lock& lock, const std::function<void()>& check, const std::function<bool()>& ready) {
+  while (!changed_.wait_for(lock, kCheckInterval, ready)) Unlocked(lock, check);
+}
+
+ModelPool::Lease ModelPool::Acquire(const ServedModel& model, const std::function<void()>& check,
+                                    const std::function<void(const Model&)>& load) {
+  Slot& slot = slots_[IndexOf(model)];
+  Lock lock(mutex_);
+  WaitUntil(lock, check, [&] { return !slot.leaving; });
+  ++slot.users;
+  const auto leave = [this, &slot] {
+    --slot.users;
+    slot.last_use = Clock::now();
+    changed_.notify_all();
+  };
+  try {
+    WaitUntil(lock, check, [&] { return slot.model || !changing_; });
+    if (!slot.model) Load(lock, IndexOf(model), check, load);
+  } catch (...) {
+    leave();
+    throw;
+  }
+  lock.unlock();
+  return {slot.model.get(), [this, leave](const Model* /*model*/) {
+            const std::lock_guard held(mutex_);
+            leave();
+          }};
+}
+
+// The model to unload next: an idle one before a busy one, and then the one that was used longest ago.
+std::optional<size_t> ModelPool::InTheWayOf(size_t index) const {
+  const auto need = [&](size_t i) { return models_[i].description["memory"]["total_bytes"].Count(); };
+  const auto rank = [&](size_t i) { return std::pair(slots_[i].users > 0, slots_[i].last_use); };
+  uint64_t total = need(index);
+  std::optional<size_t> first;
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    if (!slots_[i].model) continue;
+    total += need(i);
+    if (!first || rank(i) < rank(*first)) first = i;
+  }
+  return total > memory_bytes_ ? first : std::nullopt;
+}
+
+void ModelPool::Load(Lock& lock, size_t index, const std::function<void()>& check,
+                     const std::function<void(const Model&)>& load) {
+  const ServedModel& served = models_[index];
+  changing_ = true;
+  const AtExit done([this] {
+    changing_ = false;
+    for (Slot& slot : slots_) slot.leaving = false;
+    changed_.notify_all();
+  });
+  while (const std::optional<size_t> other = InTheWayOf(index)) {
+    slots_[*other].leaving = true;
+    WaitUntil(lock, check, [&] { return slots_[*other].users == 0; });
+    Unload(lock, *other, "to make room for " + served.id);
+  }
+  std::unique_ptr<Model> model;
+  Unlocked(lock, [&] {
+    try {
+      model = std::make_unique<Model>(served.path, served.options);
+      load(*model);
+    } catch (const Error& error) {
+      Note(error.what());  // it names files, which are not the client's business
+      throw ApiError(503, "The model " + Quoted(served.id) + " could not be loaded. The server's log says why.");
+    }
+  });
+  slots_[index].model = std::move(model);
+  metrics_.Add(Metric::kModelLoaded, Label("model", served.id), 1);
+  metrics_.Add(Metric::kModelLoads, Label("model", served.id), 1);
+}
+
+void ModelPool::Unload(Lock& lock, size_t index, const std::string& reason) {
+  const std::unique_ptr<Model> model = std::move(slots_[index].model);
+  Unlocked(lock, [&] {
+    model->Close();
+    metrics_.Add(Metric::kModelLoaded, Label("model", models_[index].id), -1);
+    Note("Unloaded " + models_[index].id + " " + reason + ".");
+  });
+}
+
+void ModelPool::UnloadIdle(Clock::duration idle) {
+  Lock lock(mutex_);
+  for (size_t index = 0; index < slots_.size() && !changing_; ++index) {
+    const Slot& slot = slots_[index];
+    if (!slot.model || slot.users > 0 || Clock::now() - slot.last_use < idle) continue;
+    changing_ = true;
+    const AtExit done([this] {
+      changing_ = false;
+      changed_.notify_all();
+    });
+    Unload(lock, index, "because it was idle");
+  }
+}
+
+}  // namespace lodger::app::server

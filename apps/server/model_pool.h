@@ -1,0 +1,80 @@
+// The models being served: loaded when asked for, and unloaded when idle or when another needs the memory.
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/json.h"
+#include "lodger/lodger.hpp"
+#include "server/http.h"
+#include "server/metrics.h"
+
+namespace lodger::app::server {
+
+struct ServedModel {
+  std::string id;
+  std::vector<std::string> aliases;
+  std::string path;
+  std::string options;  // for loading
+
+  // These come from Describe.
+  Json description;
+  std::string task;
+  bool has_think_switch = false;
+
+  // Reads the model's files, but no weights. Throws Failure if it cannot run.
+  void Describe();
+};
+
+class ModelPool {
+ public:
+  // The model stays loaded while this lives.
+  using Lease = std::shared_ptr<const Model>;
+
+  // `memory_bytes` is for all loaded models together; by default, what the system had to spare at the start.
+  ModelPool(std::vector<ServedModel> models, std::optional<uint64_t> memory_bytes, Metrics& metrics);
+
+  const std::vector<ServedModel>& models() const { return models_; }
+  // With no name, the first that has the task. An empty task is any. Throws ApiError.
+  const ServedModel& Find(const std::optional<std::string>& name, std::string_view task) const;
+  bool IsLoaded(const ServedModel& model) const;
+
+  // Waits for the model, and calls `check` meanwhile, which throws to give up. `load` makes an open model ready.
+  Lease Acquire(const ServedModel& model, const std::function<void()>& check,
+                const std::function<void(const Model&)>& load);
+  void UnloadIdle(Clock::duration idle);
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  struct Slot {
+    std::unique_ptr<Model> model;  // if it is loaded
+    size_t users = 0;              // those waiting for the load too, so that it is not unloaded before they have run
+    bool leaving = false;          // takes no new users
+    Clock::time_point last_use;
+  };
+
+  size_t IndexOf(const ServedModel& model) const { return &model - models_.data(); }
+  void WaitUntil(Lock& lock, const std::function<void()>& check, const std::function<bool()>& ready);
+  std::optional<size_t> InTheWayOf(size_t index) const;
+  void Load(Lock& lock, size_t index, const std::function<void()>& check,
+            const std::function<void(const Model&)>& load);
+  void Unload(Lock& lock, size_t index, const std::string& reason);
+
+  const std::vector<ServedModel> models_;
+  uint64_t memory_bytes_;
+  Metrics& metrics_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::vector<Slot> slots_;
+  bool changing_ = false;  // one thread at a time loads or unloads
+};
+
+}  // namespace lodger::app::server
