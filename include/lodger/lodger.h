@@ -50,7 +50,8 @@ enum {
   LODGER_ERROR_CANCELLED = 10,
   LODGER_ERROR_CLOSED = 11,
   LODGER_ERROR_INVALID_HANDLE = 12,
-  LODGER_ERROR_INTERNAL = 13
+  LODGER_ERROR_INTERNAL = 13,
+  LODGER_ERROR_BUSY = 14 /* the model's queue is full; the same request may succeed later */
 };
 
 /* The library's version, such as "0.1.0". The string is static. */

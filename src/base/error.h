@@ -25,6 +25,7 @@ enum class ErrorCode : int32_t {
   kClosed = 11,
   kInvalidHandle = 12,
   kInternal = 13,
+  kBusy = 14,
 };
 
 class Error : public std::exception {

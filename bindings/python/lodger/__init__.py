@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lodger._doctor.report import libinfo
     from lodger._errors import (
         BadModelError,
+        BusyError,
         ClosedError,
         ContextFullError,
         DownloadError,
@@ -57,6 +58,7 @@ else:
 __all__ = [
     "AsyncStream",
     "BadModelError",
+    "BusyError",
     "ChatOptions",
     "ClosedError",
     "ContextFullError",

@@ -49,6 +49,10 @@ class OutOfMemoryError(LodgerError, MemoryError):
     """There is not enough memory."""
 
 
+class BusyError(LodgerError):
+    """The model's queue is full. The same request may succeed later."""
+
+
 class ClosedError(LodgerError, ValueError):
     """The model has been closed, or belongs to the process that this one was forked from."""
 
@@ -75,6 +79,7 @@ BY_CODE: dict[int, type[LodgerError]] = {
     10: ClosedError,
     11: ClosedError,
     12: ClosedError,
+    14: BusyError,
 }
 
 # Tracebacks and pickles then use the public names.

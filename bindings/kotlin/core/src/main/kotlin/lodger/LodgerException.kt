@@ -34,6 +34,9 @@ public open class LodgerException internal constructor(message: String, cause: T
     public class OutOfMemory internal constructor(message: String, cause: Throwable? = null) :
         LodgerException(message, cause)
 
+    /** The model's queue is full. The same request may succeed later. */
+    public class Busy internal constructor(message: String) : LodgerException(message)
+
     /** The model was unloaded before the call, or during it. */
     public class Unloaded internal constructor(message: String) : LodgerException(message)
 
@@ -54,6 +57,7 @@ internal fun exceptionOf(code: Int, message: String): LodgerException = when (co
     8 -> LodgerException.Limit(message)
     9 -> LodgerException.OutOfMemory(message)
     10, 11 -> LodgerException.Unloaded(message)
+    14 -> LodgerException.Busy(message)
     else -> LodgerException(message)
 }
 
