@@ -96,8 +96,11 @@ struct GroupSum {
   }
 #else
   using Running = Words;
-  LODGER_INLINE static Running Begin(const uint32_t& start) { return SplatWord(start); }
-  LODGER_INLINE static Running BeginInStrip(const uint32_t& start) { return SplatWordAgain(start); }
+  static constexpr bool kStartsAtZero = kSigned || kKind.bias == 0;
+  LODGER_INLINE static Running Begin(const uint32_t& start) { return kStartsAtZero ? Words{} : SplatWord(start); }
+  LODGER_INLINE static Running BeginInStrip(const uint32_t& start) {
+    return kStartsAtZero ? Words{} : SplatWordAgain(start);
+  }
   LODGER_INLINE static void Add(Running& sum, Words operand, const Input& x, int line) {
     const Words levels = SplatWord(x.levels[line]);
     if constexpr (kSigned) {
