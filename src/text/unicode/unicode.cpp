@@ -42,6 +42,21 @@ void AppendMapped(std::string& out, const StringMap& map, char32_t code) {
 
 Category CategoryOf(char32_t code) { return static_cast<Category>(Properties(code) & kCategoryBits); }
 
+std::vector<std::pair<char32_t, char32_t>> RangesOf(uint32_t categories) {
+  std::vector<std::pair<char32_t, char32_t>> ranges;
+  bool inside = false;
+  for (const uint32_t run : kPropertyRuns) {
+    if (((categories >> (run & kCategoryBits) & 1) != 0) == inside) continue;
+    inside = !inside;
+    if (inside) {
+      ranges.emplace_back(run >> 8, 0x10ffff);
+    } else {
+      ranges.back().second = (run >> 8) - 1;
+    }
+  }
+  return ranges;
+}
+
 bool IsWhiteSpace(char32_t code) {
   if ((code >= '\t' && code <= '\r') || code == 0x85) return true;
   const Category category = CategoryOf(code);

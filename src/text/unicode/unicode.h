@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 namespace lodger::unicode {
 
@@ -20,6 +22,8 @@ enum class Category : uint8_t {
 // clang-format on
 
 Category CategoryOf(char32_t code);
+// The first and last code of each run of these categories, which are given as bits: 1 << Category.
+std::vector<std::pair<char32_t, char32_t>> RangesOf(uint32_t categories);
 
 // The White_Space property. Unlike Python's isspace(), it leaves out U+001C to U+001F.
 bool IsWhiteSpace(char32_t code);
