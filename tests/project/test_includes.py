@@ -5,7 +5,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCE = ROOT / "src"
-TEXT = {"text", "text/unicode", "text/tokenizer", "text/template"}
+TEXT = {"text", "text/unicode", "text/tokenizer", "text/template", "text/grammar"}
 BACKEND = {"base", "platform", "quant", "graph", "plan", "backend"}
 RUNTIME = BACKEND | TEXT | {"formats", "models", "chat", "runtime"}
 
@@ -19,6 +19,7 @@ MAY_INCLUDE = {
     "text/unicode": {"base"},
     "text/tokenizer": {"base", "text", "text/unicode", "formats/metadata.h"},
     "text/template": {"base", "text", "text/unicode"},
+    "text/grammar": {"base", "text/unicode", "text/tokenizer/tokenizer.h"},
     "graph": {"base", "quant"},
     "models": {"base", "graph", "quant/tensor.h"},
     "plan": {"base", "quant", "graph"},
