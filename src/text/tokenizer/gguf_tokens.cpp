@@ -1,17 +1,19 @@
 #include "text/tokenizer/gguf_tokens.h"
 
 #include <algorithm>
+#include <array>
 
 namespace lodger::tokenizer {
 namespace {
 
-enum class Lineage : uint8_t { kOther, kQwen, kPhi3, kPhi4Mini, kGemma4 };
+enum class Lineage : uint8_t { kOther, kQwen, kPhi3, kPhi4Mini, kGemma3, kGemma4 };
 
 Lineage LineageOf(const Metadata& metadata, const Vocabulary& vocabulary) {
   const std::optional<std::string_view> model = TokenizerModelOf(metadata);
   const std::optional<std::string_view> pre = metadata.String(GgufKey("pre"));
   const bool phi = metadata.String("general.architecture") == "phi3";
   if (model == "gemma4") return Lineage::kGemma4;
+  if (model == "llama" && metadata.String("general.architecture") == "gemma3") return Lineage::kGemma3;
   if (pre == "qwen2" || pre == "qwen35") return Lineage::kQwen;
   // Phi-3 is also published with Llama's architecture.
   if (model == "llama" && (phi || vocabulary.Find("<|placeholder1|>") != kNoToken)) return Lineage::kPhi3;
@@ -31,9 +33,19 @@ std::vector<std::string_view> TurnEnds(Lineage lineage) {
   return ends;
 }
 
+// Many published files of Gemma mark one of these as a mere word. It would then end no reply, or be spelt out in
+// pieces.
+bool FramesGemmasTurns(std::string_view spelling) {
+  constexpr auto kFrame =
+      std::to_array<std::string_view>({"<bos>", "<eos>", "<start_of_turn>", "<end_of_turn>", "<|turn>", "<turn|>"});
+  return std::ranges::find(kFrame, spelling) != kFrame.end();
+}
+
 // Converters mark Gemma 4's channel and tool tokens as ordinary added ones, and did so with Phi-3's roles. A message
 // could then forge them. Old files also mark their padding as added.
 TokenKind KindInFolder(TokenKind kind, std::string_view spelling, int32_t id, Lineage lineage) {
+  const bool gemma = lineage == Lineage::kGemma3 || lineage == Lineage::kGemma4;
+  if (gemma && FramesGemmasTurns(spelling)) return TokenKind::kControl;
   if (kind != TokenKind::kAdded && kind != TokenKind::kUnknown) return kind;
   if (spelling.starts_with("[PAD") && spelling == Concat("[PAD", id, "]")) return TokenKind::kUnused;
   const bool marker = spelling.starts_with("<|") || spelling.ends_with("|>");

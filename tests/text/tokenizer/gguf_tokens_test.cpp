@@ -36,6 +36,15 @@ TEST(GgufTokens, RepliesEndWhereThoseOfTheFolderWould) {
             (Ids{4, 5, 6}));
 }
 
+TEST(GgufTokens, GemmasTurnsAreFramedByControlTokensWhateverItsFileSays) {
+  EXPECT_EQ(SortedEnds(*Load(FileWith("gemma4", "", {"<turn|>", "<eos>", "</s>"}, 1))), (Ids{4, 5}));
+  const GgufBuilder file = FileWith("llama", "default", {"<eos>", "<end_of_turn>", "<start_of_turn>"}, 1);
+  const auto gemma3 = Load(file, "gemma3");
+  EXPECT_EQ(SortedEnds(*gemma3), (Ids{4, 5}));
+  EXPECT_EQ(Encode(*gemma3, "<start_of_turn>a<end_of_turn>", {{0, 29}}), (Ids{6, 0, 5}));
+  EXPECT_EQ(SortedEnds(*Load(file, "llama")), Ids{4});
+}
+
 TEST(GgufTokens, AMessageCannotForgeGemma4sMarkers) {
   const auto tokenizer = Load(FileWith("gemma4", "", {"<|channel>", "<channel|>", "<think>"}, 4));
   EXPECT_EQ(Encode(*tokenizer, "<|channel><channel|><think>"), (Ids{0, 0, 6}));
