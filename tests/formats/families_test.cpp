@@ -140,6 +140,13 @@ TEST_F(FamilyFiles, JoinedProjectionsAreSplitBeforeTheyAreReordered) {
   EXPECT_ERROR(Write(file)->ReadCheckpoint(), kBadModel, "\"blk.0.attn_qkv.weight\" does not fit");
 }
 
+TEST_F(FamilyFiles, AGemma3WithKeysForImagesRunsIfItGivesItsRopeScaling) {
+  GgufBuilder file = SmallFile("gemma3").Set("gemma3.mm.tokens_per_image", 256U);
+  EXPECT_ERROR(Write(file)->ReadCheckpoint(), kUnsupported, "Ollama");
+  EXPECT_TRUE(HasMembers(SettingOf(file.Set("gemma3.rope.scaling.factor", 8.0F), "rope_parameters"),
+                         R"({"rope_type": "linear", "rope_theta": 1e4, "factor": 8.0})"));
+}
+
 TEST_F(FamilyFiles, AGgufThatLacksOrMisshapesATensorSaysWhich) {
   const std::vector<float> values = Counting(64);
   GgufBuilder uneven = SmallFile("qwen3").SetFloats("blk.0.attn_v.bias", {64}, values);

@@ -44,8 +44,12 @@ void Gemma3FromFolder(Settings& settings, TensorSet& tensors) {
 
 void Gemma3FromGguf(const Settings& keys, const TensorSet& /*tensors*/, Json& config) {
   // Ollama's files have these keys, and leave RoPE's scaling for the program to guess.
-  for (const std::string_view key : {"rope.global.freq_base", "rope.local.freq_base", "mm.tokens_per_image"}) {
-    if (keys.Given(key) != nullptr) keys.Refuse(key, "marks a file in Ollama's own dialect");
+  constexpr std::string_view kMark = "marks a file in Ollama's own dialect";
+  for (const std::string_view key : {"rope.global.freq_base", "rope.local.freq_base"}) {
+    if (keys.Given(key) != nullptr) keys.Refuse(key, kMark);
+  }
+  if (keys.Given("mm.tokens_per_image") != nullptr && keys.Real("rope.scaling.factor").value_or(0) <= 1) {
+    keys.Refuse("mm.tokens_per_image", kMark);
   }
   constexpr int64_t kLayersOf27B = 62;  // no key holds the scale of queries, and this one model has its own
   const bool is_27b = std::ssize(GemmaFromGguf(keys, config)) == kLayersOf27B;
