@@ -18,7 +18,6 @@ enum class Naming : uint8_t { kFolder, kGguf };
 struct ModuleName {
   enum Form : uint8_t {
     kMatrix,       // or a vector
-    kBare,         // a vector whose name never ends in ".weight"
     kExpertStack,  // a matrix for each expert, which come to lie one under another
     kConvolution,  // features x 1 x taps, or features x taps
   };
@@ -62,10 +61,11 @@ struct Architecture {
   std::span<const std::string_view> unused;  // the beginnings of names that a folder has and no task needs
   std::span<const std::string_view> biased;  // the roles (see RoleOf) of the modules that must have a bias
   bool encoder = false;                      // layer norms, no RoPE, and each token sees its whole text
+  bool forgiving = false;                    // a missing bias or odd RoPE setting, which others refuse, still runs
   bool joined_projections = false;           // the family itself reads attn_qkv, which is otherwise split
   bool gated_queries = false;                // attn_q has twice the rows
+  bool partial_rope = false;                 // RoPE may turn only a part of each head
   bool gguf_interleaves_qk = false;          // see Tensor::interleaved_head_size
-  bool gguf_has_partial_rope = false;
   bool gguf_needs_rope_divisors = false;
   bool gguf_has_any_bias = false;  // otherwise llama.cpp takes biases only on queries, keys and values
 

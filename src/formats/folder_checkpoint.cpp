@@ -1,6 +1,6 @@
 #include "formats/folder_checkpoint.h"
 
-#include <array>
+#include <vector>
 
 #include "formats/checkpoint_config.h"
 #include "formats/diagnosis.h"
@@ -52,9 +52,6 @@ Json UnifiedRope(const Json& given, const Json& settings) {
     return given.Given(key) != nullptr ? given.Given(key) : settings.Given(key);
   };
   const Json* named = given.Given("rope_type") != nullptr ? given.Given("rope_type") : given.Given("type");
-  if (named == nullptr && (given.Given("factor") != nullptr || given.Given("long_factor") != nullptr)) {
-    Fail(ErrorCode::kBadModel, "The model's config.json scales RoPE by a factor but gives no rope_type. Add it.");
-  }
   std::string type = named != nullptr ? named->AsString("rope_type") : "default";
   if (type == "mrope") type = "default";  // in text, its three positions are the same
 
@@ -81,25 +78,40 @@ Json UnifiedRope(const Json& given, const Json& settings) {
   return rope;
 }
 
+// Transformers ignores a factor that has no type, and a partial_rotary_factor in most families.
+void CheckRope(const Architecture& architecture, const Json& given, const Settings& rope, Checkpoint& checkpoint) {
+  const bool scaled = given.Given("factor") != nullptr || given.Given("long_factor") != nullptr;
+  if (scaled && given.Given("rope_type") == nullptr && given.Given("type") == nullptr) {
+    constexpr std::string_view kFault = "The model's config.json scales RoPE by a factor but gives no rope_type";
+    if (!architecture.forgiving) Fail(ErrorCode::kBadModel, kFault, ". Add it.");
+    checkpoint.warnings.push_back(Concat(kFault, ", so RoPE is not scaled."));
+  }
+  if (!architecture.forgiving && !architecture.partial_rope && rope.Name("rope_type", "") != "proportional") {
+    rope.RefuseUnless(R"({"partial_rotary_factor": 1})");
+  }
+}
+
 // Transformers prefers the old "rope_scaling" to "rope_parameters".
-void UnifyRopes(Settings& settings) {
+void UnifyRopes(const Architecture& architecture, Settings& settings, Checkpoint& checkpoint) {
+  const auto unify = [&](std::string_view key, const Json& group) {
+    const Settings rope(UnifiedRope(group, settings.values()), settings.source());
+    CheckRope(architecture, group, rope, checkpoint);
+    settings.Set(key, rope.values());
+  };
   Json given = Json::Object();
   for (const std::string_view key : {"rope_parameters", "rope_scaling"}) {
     const Json* group = settings.Given(key);
     if (group != nullptr && !group->AsObject(key).empty()) given = *group;
   }
-  settings.Set("rope_parameters", UnifiedRope(given, settings.values()));
-  if (const Json* local = settings.Given("local_rope_parameters")) {
-    settings.Set("local_rope_parameters", UnifiedRope(*local, settings.values()));
-  }
+  unify("rope_parameters", given);
+  if (const Json* local = settings.Given("local_rope_parameters")) unify("local_rope_parameters", *local);
 }
 
-void RequireConfiguredBiases(const Architecture& architecture, const Settings& settings, const TensorSet& tensors) {
-  constexpr std::array<std::string_view, 4> kAttention = {"attn_q", "attn_k", "attn_v", "attn_output"};
-  constexpr std::array<std::string_view, 3> kMlp = {"ffn_gate", "ffn_up", "ffn_down"};
-  RequireBiases(tensors, architecture.biased);
-  if (settings.Flag("attention_bias")) RequireBiases(tensors, kAttention);
-  if (settings.Flag("mlp_bias")) RequireBiases(tensors, kMlp);
+void CheckConfiguredBiases(const Architecture& architecture, const Settings& settings, Checkpoint& checkpoint) {
+  std::vector<std::string_view> roles(architecture.biased.begin(), architecture.biased.end());
+  if (settings.Flag("attention_bias")) roles.insert(roles.end(), {"attn_q", "attn_k", "attn_v", "attn_output"});
+  if (settings.Flag("mlp_bias")) roles.insert(roles.end(), {"ffn_gate", "ffn_up", "ffn_down"});
+  CheckBiases(architecture, roles, checkpoint);
 }
 
 void TieEmbeddings(bool tied, const std::string& source, TensorSet& tensors) {
@@ -145,12 +157,12 @@ Checkpoint ReadFolderCheckpoint(const Architecture& architecture, const Json& co
     settings.RefuseUnless(R"({"per_layer_config": {}})");
     if (!architecture.encoder) {
       settings.RefuseUnless(R"({"is_causal": true, "use_bidirectional_attention": false})");
-      UnifyRopes(settings);
+      UnifyRopes(architecture, settings, checkpoint);
     }
     checkpoint.config = CompleteConfig(architecture, settings.values(), Naming::kFolder, source);
     if (task == Task::kGenerate) TieEmbeddings(settings.Flag("tie_word_embeddings"), source, checkpoint.tensors);
     FitToTask(task, checkpoint);
-    RequireConfiguredBiases(architecture, settings, checkpoint.tensors);
+    CheckConfiguredBiases(architecture, settings, checkpoint);
     return checkpoint;
   });
 }

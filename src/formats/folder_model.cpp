@@ -295,7 +295,9 @@ Checkpoint FolderModel::ReadCheckpoint() const {
   const Architecture& architecture = ArchitectureOfConfig(config_, source);
   if (weights_problem_) throw Error(*weights_problem_);
   try {
-    return ReadFolderCheckpoint(architecture, config_, source, tensors_, ReadTaskSettings(*this).task);
+    Checkpoint checkpoint = ReadFolderCheckpoint(architecture, config_, source, tensors_, ReadTaskSettings(*this).task);
+    for (std::string& warning : checkpoint.warnings) warning = WithFolderNames(architecture, tensors_, warning);
+    return checkpoint;
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kBadModel) throw;  // a tensor that has no place is already named as it is stored
     throw InOwnNames(error);

@@ -73,12 +73,12 @@ void SplitJoinedProjections(const Architecture& architecture, TensorSet& tensors
 }
 
 // No key says which modules have biases, but a role that has one in any layer has one in all.
-void RequireLikelyBiases(const Architecture& architecture, const TensorSet& tensors) {
+void CheckLikelyBiases(const Architecture& architecture, Checkpoint& checkpoint) {
   std::set<std::string_view> roles(architecture.biased.begin(), architecture.biased.end());
-  for (const auto& [name, tensor] : tensors) {
+  for (const auto& [name, tensor] : checkpoint.tensors) {
     if (name.ends_with(".bias")) roles.insert(RoleOf(name));
   }
-  RequireBiases(tensors, std::vector<std::string_view>(roles.begin(), roles.end()));
+  CheckBiases(architecture, std::vector<std::string_view>(roles.begin(), roles.end()), checkpoint);
 }
 
 void MarkInterleaved(int64_t head_size, TensorSet& tensors) {
@@ -146,7 +146,7 @@ Checkpoint ReadGgufCheckpoint(const GgufFile& file, Task task) {
     checkpoint.config = ConfigOfKeys(architecture, keys, checkpoint.tensors);
     if (architecture.gguf_interleaves_qk) MarkInterleaved(GlobalHeadSize(checkpoint.config), checkpoint.tensors);
     FitToTask(task, checkpoint);
-    RequireLikelyBiases(architecture, checkpoint.tensors);
+    CheckLikelyBiases(architecture, checkpoint);
     return checkpoint;
   });
 }

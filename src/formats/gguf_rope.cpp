@@ -158,7 +158,7 @@ void AddRopeTables(const Architecture& architecture, const Settings& keys, Tenso
   const int64_t head_size = GlobalHeadSize(config);
   const int64_t turned = keys.Integer("rope.dimension_count").value_or(head_size);
   if (turned != head_size) {
-    if (!architecture.gguf_has_partial_rope || turned < 2 || turned > head_size) {
+    if (!architecture.partial_rope || turned < 2 || turned > head_size) {
       keys.Refuse("rope.dimension_count", Concat("is ", turned, " while a head has ", head_size, " features"));
     }
     rope.Set("partial_rotary_factor", static_cast<double>(turned) / static_cast<double>(head_size));
@@ -192,7 +192,7 @@ void AddRopeKeys(const Architecture& architecture, const Json& config, Json& key
   const Json& rope = Required(config, "rope_parameters");
   const std::string& type = Required(rope, "rope_type").AsString("rope_type");
   const bool partial = type != "proportional" && rope.Given("partial_rotary_factor") != nullptr;
-  if (partial && !architecture.gguf_has_partial_rope) FailToExpress("a partial_rotary_factor for this family");
+  if (partial && !architecture.partial_rope) FailToExpress("a partial_rotary_factor for this family");
   keys.Set("rope.freq_base", NumberOf(rope, "rope_theta"));
   keys.Set("rope.dimension_count", partial ? TurnedFeatures(config) : GlobalHeadSize(config));
   const bool has_tables = !RopeTablesOf(architecture, config).empty();

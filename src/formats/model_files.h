@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "base/json.h"
 #include "formats/metadata.h"
@@ -24,6 +25,7 @@ struct Checkpoint {
   // have it under "local_rope_parameters", and "task" is "embed" or "rerank" for a model that does not generate.
   Json config;
   TensorSet tensors;  // tied embeddings have no "output.weight"
+  std::vector<std::string> warnings;
 };
 
 // A path, or a part of an open file that holds one GGUF file.

@@ -75,7 +75,6 @@ std::optional<Place> PlaceOf(const Architecture& architecture, std::string_view 
       if (result.empty()) continue;
       if (auto whole = Translate(name, pattern, result)) return Place{std::move(*whole), module.form};
       if (const auto begun = Translate(stem, pattern, result)) {
-        if (module.form == ModuleName::kBare && is_weight) return Place{*begun, module.form};
         return Place{*begun + (is_weight ? ".weight" : ".bias"), module.form};
       }
     }
@@ -120,6 +119,16 @@ std::string_view WithoutWrappers(std::string_view name) {
 
 std::string_view PathOf(const Tensor& tensor) {
   return tensor.file ? std::string_view(tensor.file->path()) : "The model";
+}
+
+std::string BiasNameOf(const std::string& weight) { return weight.substr(0, weight.rfind('.')) + ".bias"; }
+
+const Tensor* FirstWithoutBias(const TensorSet& tensors, std::span<const std::string_view> roles) {
+  for (const auto& [name, tensor] : tensors) {
+    if (!name.ends_with(".weight") || std::find(roles.begin(), roles.end(), RoleOf(name)) == roles.end()) continue;
+    if (!tensors.contains(BiasNameOf(name))) return &tensor;
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -179,10 +188,16 @@ bool HasPlaceFor(const Architecture& architecture, std::string_view name) {
 }
 
 void RequireBiases(const TensorSet& tensors, std::span<const std::string_view> roles) {
-  for (const auto& [name, tensor] : tensors) {
-    if (!name.ends_with(".weight") || std::find(roles.begin(), roles.end(), RoleOf(name)) == roles.end()) continue;
-    const std::string bias = name.substr(0, name.rfind('.')) + ".bias";
-    if (!tensors.contains(bias)) FailDamaged(PathOf(tensor), Concat("it lacks the tensor ", bias));
+  if (const Tensor* weight = FirstWithoutBias(tensors, roles)) {
+    FailDamaged(PathOf(*weight), "it lacks the tensor " + BiasNameOf(weight->name));
+  }
+}
+
+void CheckBiases(const Architecture& architecture, std::span<const std::string_view> roles, Checkpoint& checkpoint) {
+  if (!architecture.forgiving) return RequireBiases(checkpoint.tensors, roles);
+  if (const Tensor* weight = FirstWithoutBias(checkpoint.tensors, roles)) {
+    checkpoint.warnings.push_back(Concat("The model lacks ", BiasNameOf(weight->name),
+                                         ", which its settings or other layers call for. A missing bias counts as 0."));
   }
 }
 

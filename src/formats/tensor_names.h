@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "formats/architectures.h"
+#include "formats/model_files.h"
 #include "formats/stored_tensor.h"
 
 namespace lodger {
@@ -26,6 +27,8 @@ bool HasPlaceFor(const Architecture& architecture, std::string_view name);
 
 // Throws kBadModel if a module with one of these roles has a weight and no bias.
 void RequireBiases(const TensorSet& tensors, std::span<const std::string_view> roles);
+// The same, but a forgiving architecture gets a warning.
+void CheckBiases(const Architecture& architecture, std::span<const std::string_view> roles, Checkpoint& checkpoint);
 
 // For a vector. The new values live in memory.
 void ChangeValues(Tensor& tensor, double (*change)(double));

@@ -69,24 +69,23 @@ Value Value::operator*(Value other) const {
 
 Value Value::operator+(Value other) const { return builder_->Add({Operation::kAdd, {id_, other.id_}, features()}); }
 
-bool Scope::Has(std::string_view name) const {
-  const TensorSet& tensors = builder_->tensors_;
-  return tensors.contains(Concat(prefix_, name, ".weight")) || tensors.contains(Concat(prefix_, name));
-}
+bool Scope::Has(std::string_view name) const { return builder_->tensors_.contains(Concat(prefix_, name, ".weight")); }
 
 void Scope::Ignore(std::string_view name) const {
   if (Has(name)) Weight(name);
   Bias(name);
 }
 
-const Tensor* Scope::Weight(std::string_view name) const {
-  const std::string full_name = Concat(prefix_, name, name.ends_with(".bias") ? "" : ".weight");
-  const Tensor* weight = builder_->Use(full_name);
-  if (weight == nullptr) weight = builder_->Use(Concat(prefix_, name));
-  if (weight == nullptr) {
-    Fail(ErrorCode::kBadModel, "The model lacks the tensor ", full_name, ", which its configuration calls for.");
+const Tensor* Scope::Named(std::string_view name) const {
+  const Tensor* tensor = builder_->Use(Concat(prefix_, name));
+  if (tensor == nullptr) {
+    Fail(ErrorCode::kBadModel, "The model lacks the tensor ", prefix_, name, ", which its configuration calls for.");
   }
-  return weight;
+  return tensor;
+}
+
+const Tensor* Scope::Weight(std::string_view name) const {
+  return name.ends_with(".bias") || name.ends_with(".scale") ? Named(name) : Named(Concat(name, ".weight"));
 }
 
 const Tensor* Scope::Bias(std::string_view name) const { return builder_->Use(Concat(prefix_, name, ".bias")); }
@@ -154,7 +153,7 @@ Value Scope::DeltaScan(Value mixed, Value decays, Value strengths, std::string_v
   return builder_->Add({.operation = Operation::kDeltaScan,
                         .inputs = {mixed.id(), decays.id(), strengths.id()},
                         .features = spec.value_heads * spec.value_size,
-                        .weight = Weight(weight),
+                        .weight = Named(weight),
                         .bias = Weight(bias),
                         .scan = spec});
 }

@@ -39,8 +39,8 @@ class Value {
   ValueId id_;
 };
 
-// Operations with weights. `name` stands for the tensor "<prefix><name>.weight", or else "<prefix><name>". Where an
-// operation can have a bias, it adds "<prefix><name>.bias" if the model has it.
+// Operations with weights. `name` stands for the tensor "<prefix><name>.weight", unless it ends in ".bias" or
+// ".scale". Where an operation can have a bias, it adds "<prefix><name>.bias" if the model has it.
 class Scope {
  public:
   Scope(Builder& builder, std::string prefix) : builder_(&builder), prefix_(std::move(prefix)) {}
@@ -60,6 +60,7 @@ class Scope {
   std::vector<Value> Linears(Value x, std::string_view name, const std::vector<int32_t>& runs,
                              int32_t rounds = 1) const;
   Value Convolve(Value x, std::string_view name, int32_t taps) const;
+  // `weight` is a tensor's whole name.
   Value DeltaScan(Value mixed, Value decays, Value strengths, std::string_view weight, std::string_view bias,
                   const ScanSpec& spec) const;
   // The experts' matrices may be stacked in "ffn_gate_exps", "ffn_up_exps" and "ffn_down_exps", with the first two
@@ -68,6 +69,7 @@ class Scope {
   Value Experts(Value x, Value scores, const ExpertsSpec& spec) const;
 
  private:
+  const Tensor* Named(std::string_view name) const;
   const Tensor* Weight(std::string_view name) const;
   const Tensor* Bias(std::string_view name) const;
   std::vector<const Tensor*> ExpertMatrices(std::string_view role, int32_t count, int32_t rows, int32_t columns) const;

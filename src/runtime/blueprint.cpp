@@ -60,7 +60,8 @@ LoadOptions LoadOptions::Parse(const Json& options) {
 Blueprint::Blueprint(const ModelFiles& files, const Backend& backend, const LoadOptions& options)
     : task(ReadTaskSettings(files)),
       checkpoint(files.ReadCheckpoint()),
-      available_memory(options.available_memory ? options.available_memory : AvailableMemory()) {
+      available_memory(options.available_memory ? options.available_memory : AvailableMemory()),
+      warnings(checkpoint.warnings) {
   if (options.recipe != nullptr) ApplyRecipe(*options.recipe, checkpoint.tensors);
   const Graph graph = GraphOf(files, checkpoint);
   const int32_t context = ChooseContext(graph, task, options.context);

@@ -97,7 +97,7 @@ TEST_F(Folder, OddSettingsAreErrorsThatNameThem) {
       {R"({"hidden_size": null})", "does not give hidden_size"},
       {R"({"rms_norm_eps": -1})", "rms_norm_eps is -1"},
       {R"({"rope_scaling": "linear"})", "rope_scaling must be an object"},
-      {R"({"rope_scaling": {"factor": 2}})", "no rope_type"},
+      {R"({"model_type": "smollm3", "rope_scaling": {"factor": 2}})", "no rope_type"},
       {R"({"rope_theta": null})", "does not give rope_theta"},
       {R"({"model_type": null})", "model_type"},
       {R"({"tie_word_embeddings": "no"})", "tie_word_embeddings must be"},

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 import numpy as np
 import pytest
@@ -60,6 +61,7 @@ BEYOND = [
     ("qwen3", {"layer_types": [FULL]}, "layer_types"),
     ("qwen3", {"per_layer_config": {"1": {"rms_norm_eps": 0.1}}}, "per_layer_config"),
     ("qwen3", {"attention_bias": True}, "bias"),
+    ("qwen3", {"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
     ("qwen3-moe", {"num_experts_per_tok": 12}, "num_experts_per_tok"),
     ("qwen3-moe", {"num_experts": 10}, "expert"),
     ("qwen3-moe", {"decoder_sparse_step": 0}, "decoder_sparse_step"),
@@ -83,6 +85,7 @@ BEYOND = [
     ("gemma4", {"num_kv_shared_layers": 5}, "num_kv_shared_layers"),
     ("gemma4", {"num_kv_shared_layers": 6}, "num_kv_shared_layers"),
     ("gemma4", {"per_layer_config": {"1": {"head_dim": 40, "sliding_window": 5}}}, "per_layer_config"),
+    ("gemma4", {"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
     ("gemma4", {"model_type": "gemma3n_text"}, "gemma3n"),
     ("gemma4-experts", {"top_k_experts": None}, "top_k_experts"),
     ("lfm2", {"conv_L_cache": 0}, "conv_L_cache"),
@@ -108,3 +111,19 @@ def test_a_tensor_that_the_family_has_no_use_for_is_named(lodger_lib, tmp_path, 
     layer = next(tensor for tensor in tensors if ".layers.1." in tensor).partition(".1.")[0]
     case.write(tmp_path, tensors | {f"{layer}.1.self_attn.sinks": np.ones(3, np.float32)})
     assert "sinks" in refusal(lodger_lib, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "tensor"), [("qwen3.5-multimodal", "ssm_a"), ("gemma4-experts", "ffn_gate_inp.scale")]
+)
+def test_a_tensor_that_is_not_called_weight_is_named_exactly(lodger_bin, lodger_lib, tmp_path, name, tensor):
+    folder, path = FAMILIES[name].write(tmp_path / "model"), tmp_path / "model.gguf"
+    subprocess.run([lodger_bin, "quantize", folder, path, "--quant", "f32"], check=True)
+    path.write_bytes(re.sub(rf"blk\.0(\.{tensor})(?![a-z])".encode(), rb"blk.9\1", path.read_bytes()))
+    assert f"lacks the tensor blk.0.{tensor}," in refusal(lodger_lib, path)
+
+
+def test_a_module_does_not_stand_for_its_weight(lodger_lib, tmp_path):
+    tensors = FAMILIES["gemma3"].weights()
+    tensors["model.norm"] = tensors.pop("model.norm.weight")  # Gemma would not add 1 to it
+    assert "norm.weight" in refusal(lodger_lib, FAMILIES["gemma3"].write(tmp_path, tensors))

@@ -37,8 +37,8 @@ inline constexpr std::array<ModuleName, 23> kGemma4Modules = {{
     {"layers.#.post_feedforward_layernorm_2", "blk.#.post_ffw_norm_2"},
     {"layers.#.pre_feedforward_layernorm_2", "blk.#.pre_ffw_norm_2"},
     {"layers.#.router.proj", "blk.#.ffn_gate_inp"},
-    {"layers.#.router.scale", "blk.#.ffn_gate_inp.scale", ModuleName::kBare},
-    {"layers.#.router.per_expert_scale", "blk.#.ffn_down_exps.scale", ModuleName::kBare},
+    {"layers.#.router.scale", "blk.#.ffn_gate_inp.scale"},
+    {"layers.#.router.per_expert_scale", "blk.#.ffn_down_exps.scale"},
     {"layers.#.experts.gate_up_proj", "blk.#.ffn_gate_up_exps.weight", ModuleName::kExpertStack},
     {"layers.#.experts.down_proj", "blk.#.ffn_down_exps.weight", ModuleName::kExpertStack},
     // Never the first match for a folder, so it only tells which tensor a folder lacks.

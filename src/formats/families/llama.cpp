@@ -15,6 +15,11 @@ constexpr std::array kLlamaModules = {ModuleName{"", "rope_freqs"}};
 constexpr std::array kSmolLm3Types = {ModelType{"smollm3"}};
 constexpr std::array kSmolLm3Settings = {Setting{"no_rope_layers"}, kLayerTypesSetting};
 
+// In Transformers, the layers' types matter only to a Mistral that has a window.
+void LlamaFromFolder(Settings& settings, TensorSet& /*tensors*/) {
+  if (settings.Given("sliding_window") == nullptr) settings.Set("layer_types", nullptr);
+}
+
 void SmolLm3FromFolder(Settings& settings, TensorSet& /*tensors*/) {
   const int64_t layers = settings.Count("num_hidden_layers", kMaxLayerCount);
   std::vector<int64_t> marks = settings.Given("no_rope_layers") != nullptr
@@ -42,8 +47,10 @@ constexpr Architecture kLlamaFiles = {
                     "hidden_act": "silu", "rope_theta": 10000.0})",
     .settings = kLlamaSettings,
     .modules = kLlamaModules,
+    .forgiving = true,
     .gguf_interleaves_qk = true,
     .gguf_has_any_bias = true,
+    .from_folder = LlamaFromFolder,
 };
 
 constexpr Architecture kSmolLm3Files = {

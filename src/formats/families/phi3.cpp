@@ -39,7 +39,7 @@ constexpr Architecture kPhi3Files = {
     .settings = kPhi3Settings,
     .modules = kPhi3Modules,
     .joined_projections = true,
-    .gguf_has_partial_rope = true,
+    .partial_rope = true,
     .from_folder = Phi3FromFolder,
     .to_gguf = RefuseOwnHeadSize,
 };
