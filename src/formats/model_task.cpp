@@ -135,16 +135,21 @@ void MakeReranker(std::string_view architecture, int64_t labels, std::string_vie
   settings.pooling = Pooling::kFirst;
 }
 
-// For a folder with no Pooling module. As in sentence-transformers, a bare encoder gives the mean of its tokens.
-void ReadHead(const Json& config, TaskSettings& settings) {
+// Empty if the config names none.
+std::string ClassOf(const Json& config) {
   const Json* classes = config.Given("architectures");
   const bool named = classes != nullptr && classes->is_array() && !classes->AsArray("").empty();
-  const std::string name = named ? classes->AsArray("").front().AsString("architectures") : "";
+  return named ? classes->AsArray("").front().AsString("architectures") : "";
+}
+
+// For a folder with no Pooling module. As in sentence-transformers, a bare encoder gives the mean of its tokens.
+void ReadHead(const Json& config, TaskSettings& settings) {
+  const std::string name = ClassOf(config);
   const std::string type = StringAt(config, "model_type");
   if (name.ends_with("ForSequenceClassification")) {
     MakeReranker(type, LabelCountOf(config), "config.json", settings);
   } else if (type == kEncoder) {
-    if (named && name != "BertModel" && name != "BertForMaskedLM" && name != "BertForPreTraining") {
+    if (!name.empty() && name != "BertModel" && name != "BertForMaskedLM" && name != "BertForPreTraining") {
       FailLacking("config.json", Concat("the head of ", Quoted(name)));
     }
     settings.task = Task::kEmbed;
@@ -184,6 +189,8 @@ void ReadPrompts(const Json& config, TaskSettings& settings) {
   CheckDefaultPrompt(settings, kPromptsFile);
 }
 
+// In both formats, a Llama or Mistral with a head of its own generates, whatever else it could do: programs rely on
+// that.
 TaskSettings FolderTaskSettings(const ModelFiles& files) {
   TaskSettings settings;
   const auto read = [&](const char* name, auto use) {
@@ -191,6 +198,10 @@ TaskSettings FolderTaskSettings(const ModelFiles& files) {
     if (!contents.is_null()) BlamingFile(name, [&] { use(contents); });
     return !contents.is_null();
   };
+  std::string model_class;
+  read("config.json", [&](const Json& config) { model_class = ClassOf(config); });
+  if (model_class == "LlamaForCausalLM" || model_class == "MistralForCausalLM") return settings;
+
   const bool has_modules =
       read(kModulesFile, [&](const Json& list) { ReadModules(files, list.AsArray("the list of modules"), settings); });
   if (settings.task == Task::kGenerate) {
@@ -212,11 +223,11 @@ TaskSettings FolderTaskSettings(const ModelFiles& files) {
   return settings;
 }
 
-// How many labels the classifier in a GGUF file has; 0 if it has none.
-int64_t GgufLabelCount(const ModelFiles& files) {
+// 0 if the file has no such tensor.
+int64_t GgufRowCount(const ModelFiles& files, std::string_view name) {
   const Json description = files.Describe();
   for (const Json& tensor : description.Find("tensors")->AsArray("tensors")) {
-    if (StringAt(tensor, "name") != "cls.output.weight") continue;
+    if (StringAt(tensor, "name") != name) continue;
     const Json::Array& shape = tensor.Find("shape")->AsArray("shape");
     return shape.size() > 1 ? shape.front().AsInteger("shape") : 1;
   }
@@ -230,9 +241,10 @@ TaskSettings GgufTaskSettings(const ModelFiles& files, const Metadata& metadata)
   const int64_t type = metadata.Integer(key).value_or(0);
   TaskSettings settings;
   if (type == 0 && architecture != kEncoder) return settings;
+  if (architecture == "llama" && GgufRowCount(files, "output.weight") > 0) return settings;
 
   // llama.cpp's converter gives a BERT reranker no pooling type.
-  if (const int64_t labels = GgufLabelCount(files); labels > 0 || type == kGgufRankPooling) {
+  if (const int64_t labels = GgufRowCount(files, "cls.output.weight"); labels > 0 || type == kGgufRankPooling) {
     MakeReranker(architecture, std::max<int64_t>(labels, 1), kSource, settings);
   } else {
     const auto* spelling = std::find_if(kPoolingSpellings.begin(), kPoolingSpellings.end(),

@@ -1,13 +1,16 @@
 """Flaws that Transformers overlooks in a Llama or a Mistral leave it running as there."""
 
+import json
 from dataclasses import replace
 
+import gguf
 import numpy as np
 import pytest
 
 from tests.support.families import FULL, SLIDING
 from tests.support.gguf_export import export_gguf
 from tests.support.native import open_model
+from tests.support.pooled_models import POOLED
 from tests.support.random_models import MODELS, write_checkpoint
 
 BY_NAME = {case.name: case for case in MODELS}
@@ -45,3 +48,13 @@ def test_half_a_setting_changes_nothing(lodger_lib, tmp_path, name, change, warn
     logits, warnings = run(lodger_lib, replace(case, settings=case.settings | change).write(tmp_path / "odd"))
     assert logits == run(lodger_lib, case.write(tmp_path / "usual"))[0]
     assert all(word in warning for word, warning in zip(warned, warnings, strict=True))
+
+
+def test_a_llama_with_a_head_generates_whatever_its_pooling(lodger_lib, tmp_path):
+    folder = BY_NAME["plain"].write(tmp_path / "model")
+    plain = export_gguf(folder, tmp_path / "plain.gguf", "F32", "gpt-2")
+    pooled = export_gguf(folder, tmp_path / "pooled.gguf", "F32", "gpt-2", gguf.PoolingType.MEAN)
+    expected = run(lodger_lib, folder)
+    (folder / "modules.json").write_text(json.dumps(POOLED["bert-mean"].files["modules.json"]))
+    assert run(lodger_lib, folder) == expected
+    assert run(lodger_lib, pooled) == run(lodger_lib, plain)

@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from tests.support import safetensors_files
 
 
-def export_gguf(folder: Path, path: Path, dtype: str, pre_tokenizer: str) -> Path:
+def export_gguf(folder: Path, path: Path, dtype: str, pre_tokenizer: str, pooling: Any = None) -> Path:
     config = json.loads((folder / "config.json").read_text())
     heads, kv_heads = config["num_attention_heads"], config["num_key_value_heads"]
     head_size = config.get("head_dim") or config["hidden_size"] // heads
 
     writer = gguf.GGUFWriter(path, "llama")
+    if pooling:
+        writer.add_pooling_type(pooling)
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
