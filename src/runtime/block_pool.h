@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <vector>
 
@@ -21,29 +22,51 @@ class BlockPool {
   bool Keeps(StateKind kind) const { return Of(kind).kept; }
   int32_t window() const { return window_; }
 
+  // Of all blocks, spares too. Any thread may ask.
+  uint64_t held_bytes() const { return held_bytes_; }
+  uint64_t used_bytes() const;
+  uint64_t BytesOf(StateKind kind) const { return Of(kind).bytes; }
+  // No new block takes held_bytes past the limit. There is none at first.
+  void SetLimit(uint64_t bytes) noexcept;
+
+  // These two throw kOutOfMemory at the limit, and if the back end refuses.
   int32_t Allocate(StateKind kind);
   int32_t AllocateCopy(StateKind kind, int32_t block);
   // These two do nothing with kNoBlock. Share gives its argument.
   int32_t Share(StateKind kind, int32_t block) noexcept;
   void Release(StateKind kind, int32_t block) noexcept;
-  bool IsShared(StateKind kind, int32_t block) const { return block != kNoBlock && Of(kind).users[block] > 1; }
+  bool IsShared(StateKind kind, int32_t block) const { return block != kNoBlock && Of(kind).usage[block].users > 1; }
+
+  // For adding up what several sequences hold: true once for each block, until the next BeginCount.
+  bool CountOnce(StateKind kind, int32_t block) noexcept;
+  void BeginCount() noexcept { ++count_; }
 
   bool HasSpares() const;
-  void FreeSpares() noexcept;
+  void FreeSpares() noexcept { FreeSparesDownTo(0); }
 
  private:
+  struct Usage {
+    int32_t users = 0;
+    uint64_t last_count = 0;
+  };
   struct Blocks {
     bool kept = false;
-    std::vector<int32_t> users;
+    uint64_t bytes = 0;  // of one
+    std::vector<Usage> usage;
     std::vector<int32_t> spares;  // has room for every block
   };
 
+  void AddSpare(StateKind kind);
+  void FreeSparesDownTo(uint64_t bytes) noexcept;
   Blocks& Of(StateKind kind) { return blocks_[static_cast<size_t>(kind)]; }
   const Blocks& Of(StateKind kind) const { return blocks_[static_cast<size_t>(kind)]; }
 
   Executable& executable_;
   int32_t window_;
   std::array<Blocks, kStateKinds> blocks_;
+  uint64_t limit_bytes_ = UINT64_MAX;
+  std::atomic<uint64_t> held_bytes_{0};
+  uint64_t count_ = 0;
 };
 
 }  // namespace lodger

@@ -35,6 +35,22 @@ int32_t ChooseContext(const Graph& graph, const TaskSettings& task, std::optiona
   return *asked;
 }
 
+StateBudget BudgetOf(const Plan& plan, uint64_t bytes, std::vector<std::string>& warnings) {
+  const StateBudget budget(plan, bytes);
+  const int32_t context = plan.options.context;
+  if (budget.longest() == 0) {
+    Fail(ErrorCode::kInvalidArgument, "\"state_memory\" is in bytes, and ", Grouped(bytes),
+         " hold no token. This model needs at least ", Grouped(budget.BytesFor(1)), ", and ",
+         Grouped(budget.BytesFor(context)), " for a full context.");
+  }
+  if (budget.longest() < context) {
+    warnings.push_back(Concat("\"state_memory\" holds ", Grouped(budget.longest()), " of the context's ",
+                              Grouped(context), " tokens. A full context needs ", Grouped(budget.BytesFor(context)),
+                              " bytes."));
+  }
+  return budget;
+}
+
 }  // namespace
 
 LoadOptions LoadOptions::Parse(const Json& options) {
@@ -48,6 +64,8 @@ LoadOptions LoadOptions::Parse(const Json& options) {
   if (const auto name = reader.String("quant")) result.recipe = &RecipeNamed(*name);
   if (const auto name = reader.String("kv")) result.kv = KvTypeNamed(*name);
   result.available_memory = reader.Integer("available_memory", 0, INT64_MAX);
+  result.state_memory = reader.Integer("state_memory", 1, INT64_MAX);
+  result.max_waiting = static_cast<int32_t>(reader.Integer("max_waiting", 0, INT32_MAX).value_or(result.max_waiting));
   reader.RefuseOthers();
   if (const auto& folder = result.device.cache_dir) {
     if (folder->empty() || folder->find('\0') != std::string::npos) {
@@ -75,6 +93,8 @@ Blueprint::Blueprint(const ModelFiles& files, const Backend& backend, const Load
   // A mean needs a row for every token of a batch. Unlike logits, such rows are small.
   if (task.task == Task::kEmbed && task.pooling == Pooling::kMean) limits.max_outputs = limits.max_tokens;
   plan = MakePlan(graph, limits, [&](const Step& step) { return backend.Accepts(step); });
+  state_budget = options.state_memory ? BudgetOf(plan, *options.state_memory, warnings)
+                                      : StateBudget::Default(plan, available_memory);
 }
 
 void Blueprint::RequireTask(Task wanted, std::string_view what) const {

@@ -13,18 +13,22 @@
 #include "formats/model_task.h"
 #include "plan/plan.h"
 #include "quant/recipe.h"
+#include "runtime/state_budget.h"
 
 namespace lodger {
 
 struct LoadOptions {
   static constexpr int32_t kDefaultContext = 8192;  // or the trained length, if that is less
   static constexpr int32_t kMaxContext = 1 << 24;
+  static constexpr int32_t kDefaultMaxWaiting = 1 << 16;
 
   DeviceOptions device;
   std::optional<int32_t> context;
   const Recipe* recipe = nullptr;
   KvType kv = KvType::kF16;
   std::optional<uint64_t> available_memory;
+  std::optional<uint64_t> state_memory;
+  int32_t max_waiting = kDefaultMaxWaiting;
 
   static LoadOptions Parse(const Json& options);
 };
@@ -42,6 +46,7 @@ struct Blueprint {
   Plan plan;  // points into the checkpoint
   int32_t trained_context = 0;
   std::optional<uint64_t> available_memory;  // before this model took any
+  StateBudget state_budget;
   std::vector<std::string> warnings;
 };
 

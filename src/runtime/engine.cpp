@@ -33,14 +33,15 @@ struct Engine::WaitingTask {
   Completion completion;
 };
 
-Engine::Engine(const Plan& plan, std::unique_ptr<Executable> executable)
+Engine::Engine(const Plan& plan, std::unique_ptr<Executable> executable, const EngineLimits& limits)
     : plan_(plan),
-      causal_(plan.causal()),
+      budget_(plan, limits.state_bytes),
+      max_waiting_(limits.max_waiting),
       executable_(std::move(executable)),
       pool_(plan, *executable_),
-      cache_(pool_, plan.options.context) {
-  runs_.reserve(plan.options.max_outputs);
-  owners_.reserve(plan.options.max_outputs);
+      scheduler_(plan, budget_, pool_),
+      places_(scheduler_.places()) {
+  pool_.SetLimit(budget_.limit_bytes());
   thread_ = std::thread([this] { Serve(); });
 }
 
@@ -51,15 +52,24 @@ Engine::~Engine() {
 
 void Engine::Submit(std::span<const std::shared_ptr<Job>> jobs) {
   std::list<Entry> entries;
+  size_t replies = 0;
   for (const std::shared_ptr<Job>& job : jobs) {
     // No step could take such a job, so it would never end.
     if (job->tokens.empty() || job->tokens.size() > static_cast<size_t>(plan_.options.context)) {
       Fail(ErrorCode::kInternal, "A job of ", job->tokens.size(), " tokens cannot run in this context.");
     }
-    entries.push_back({job, Sequence(pool_), job->first_output});
+    budget_.RequireRoomFor(job->tokens.size(), "The text");
+    entries.push_back({job, Sequence(pool_), job->first_output, job->uses_cache && !job->abandoned});
+    replies += entries.back().in_queue_bound ? 1 : 0;
   }
   const std::lock_guard lock(mutex_);
   if (stopping_) Failure::Cancelled().Throw();
+  if (replies > 0 && unfinished_replies_ + replies > places_ + max_waiting_) {
+    Fail(ErrorCode::kBusy, "The model is busy with ", Grouped(unfinished_replies_), " replies, and at most ",
+         Grouped(max_waiting_), " may wait. Try again later, or raise \"max_waiting\".");
+  }
+  unfinished_ += entries.size();
+  unfinished_replies_ += replies;
   submitted_.splice(submitted_.end(), entries);
   wake_.notify_one();
 }
@@ -85,10 +95,15 @@ void Engine::RunAlone(const Task& task) {
 
 void Engine::Trim() {
   RunAlone([this](Executable& executable, BlockPool& pool, const std::atomic<bool>& /*stop*/) {
-    cache_.Clear();
+    scheduler_.ForgetKept();
     pool.FreeSpares();
     executable.Trim();
   });
+}
+
+Activity Engine::activity() {
+  const std::lock_guard lock(mutex_);
+  return {running_, unfinished_ - running_, pool_.held_bytes(), budget_.limit_bytes(), recomputed_tokens_};
 }
 
 void Engine::Stop() noexcept {
@@ -103,175 +118,84 @@ void Engine::Serve() noexcept {
   WaitingTask* waiting = nullptr;
   while (WaitForWork(waiting)) {
     // Retiring comes first, so that a turn finds the sequence of the one that was cancelled just before it.
-    Retire();
-    if (waiting != nullptr) {
-      std::optional<Failure> failure;
-      try {
-        waiting->task(*executable_, pool_, stopping_);
-      } catch (...) {
-        failure = Failure::Current();
-      }
-      waiting->completion.Set(std::move(failure));
-    }
-    Admit();
+    End(scheduler_.Retire());
+    if (waiting != nullptr) RunTask(*waiting);
+    scheduler_.Admit();
+    Publish({});
     Step();
-    Retire();
+    End(scheduler_.Retire());
   }
   // Nothing is added once stopping_ is set, so the lists need no lock.
-  running_.splice(running_.end(), queued_);
-  for (const Entry& entry : running_) entry.job->End(Failure::Cancelled());
+  End(scheduler_.CancelAll());
   for (WaitingTask* task : tasks_) task->completion.Set(Failure::Cancelled());
-  running_.clear();
-  cache_.Clear();
+  scheduler_.ForgetKept();
   pool_.FreeSpares();
 }
 
 bool Engine::WaitForWork(WaitingTask*& task) {
   std::unique_lock lock(mutex_);
   lone_job_.reset();
-  const auto has_work = [&] {
-    return stopping_ || !(running_.empty() && queued_.empty() && submitted_.empty() && tasks_.empty());
-  };
+  const auto has_work = [&] { return stopping_ || !(scheduler_.idle() && submitted_.empty() && tasks_.empty()); };
   if (pool_.HasSpares() && !wake_.wait_for(lock, kIdleBeforeFreeing, has_work)) {
     lock.unlock();
     pool_.FreeSpares();
     lock.lock();
   }
   wake_.wait(lock, has_work);
-  queued_.splice(queued_.end(), submitted_);
+  scheduler_.Add(submitted_);
   if (stopping_) return false;
   task = tasks_.empty() ? nullptr : tasks_.front();
   if (task != nullptr) tasks_.pop_front();
   return true;
 }
 
-void Engine::Retire() {
-  const auto retire = [&](Entry& entry) {
-    if (!entry.ended && !entry.job->abandoned) return false;
-    if (!entry.ended) entry.failure = Failure::Cancelled();
-    const bool failed = entry.ended && entry.failure;
-    if (entry.job->uses_cache && !failed) cache_.Keep(std::move(entry.sequence));
-    entry.job->End(std::move(entry.failure));
-    return true;
-  };
-  for (std::list<Entry>* list : {&running_, &queued_}) {
-    for (auto entry = list->begin(); entry != list->end();) entry = retire(*entry) ? list->erase(entry) : ++entry;
-  }
-}
-
-void Engine::Admit() {
-  // Each running job must be able to get its next token in every step.
-  const auto capacity = static_cast<size_t>(std::min(plan_.options.max_outputs, plan_.options.max_tokens));
-  while (!queued_.empty() && running_.size() < capacity) {
-    running_.splice(running_.end(), queued_, queued_.begin());
-    Entry& entry = running_.back();
-    try {
-      Resume(entry);
-      entry.job->Start(entry.sequence.size());
-    } catch (...) {
-      entry.Fail();
-    }
-  }
-}
-
-void Engine::Resume(Entry& entry) {
-  const Job& job = *entry.job;
-  const bool is_long = IsLong(plan_, std::ssize(job.tokens));
-  if (!job.uses_cache) {
-    entry.sequence = Sequence(pool_, is_long);
-    return;
-  }
-  cache_.Keep(std::move(entry.sequence));
-  entry.sequence = cache_.Find(std::span(job.tokens).first(entry.next_output), is_long);
-  if (job.checkpoint) entry.sequence.Checkpoint(*job.checkpoint);
-}
-
-Run Engine::Prepare(Entry& entry, int32_t count, int32_t outputs) {
-  const auto tokens = std::span(entry.job->tokens).subspan(entry.sequence.size(), count);
-  Run run;
+void Engine::RunTask(WaitingTask& waiting) noexcept {
+  std::optional<Failure> failure;
+  pool_.SetLimit(UINT64_MAX);
   try {
-    run = entry.sequence.Prepare(tokens, outputs);
+    waiting.task(*executable_, pool_, stopping_);
   } catch (...) {
-    // Kept sequences, and spare blocks of other kinds, give way to live ones.
-    cache_.Clear();
-    pool_.FreeSpares();
-    run = entry.sequence.Prepare(tokens, outputs);
+    failure = Failure::Current();
   }
-  run.outputs_first = entry.job->only_first;
-  run.second_segment = entry.job->second_segment;
-  return run;
+  pool_.SetLimit(budget_.limit_bytes());
+  waiting.completion.Set(std::move(failure));
 }
 
-void Engine::Schedule(bool decoding, int32_t& tokens_left, int32_t& outputs_left) {
-  for (Entry& entry : running_) {
-    const int32_t position = entry.sequence.size();
-    const int32_t pending = static_cast<int32_t>(entry.job->tokens.size()) - position;
-    if (entry.ended || (pending == 1) != decoding) continue;
-    int32_t count = std::min({pending, tokens_left, entry.sequence.LongestRun()});
-    int32_t outputs = position == 0 ? 1 : 0;
-    if (!entry.job->only_first) {
-      const int32_t silent = std::max(0, entry.next_output - position);
-      count = std::min(count, silent + outputs_left);
-      outputs = std::max(0, count - silent);
-    }
-    if (count == 0 || outputs > outputs_left || (!causal_ && count < pending)) continue;
-    try {
-      runs_.push_back(Prepare(entry, count, outputs));
-    } catch (...) {
-      entry.Fail();
-      continue;
-    }
-    owners_.push_back(&entry);
-    tokens_left -= count;
-    outputs_left -= outputs;
-  }
+void Engine::Publish(const std::list<Entry>& retired) {
+  const std::lock_guard lock(mutex_);
+  unfinished_ -= retired.size();
+  unfinished_replies_ -= std::ranges::count(retired, true, &Entry::in_queue_bound);
+  places_ = scheduler_.places();
+  running_ = scheduler_.running();
+  recomputed_tokens_ = scheduler_.recomputed_tokens();
+}
+
+void Engine::End(std::list<Entry> retired) {
+  if (retired.empty()) return;
+  Publish(retired);
+  for (Entry& entry : retired) entry.job->End(std::move(entry.failure));
 }
 
 void Engine::Step() {
-  runs_.clear();
-  owners_.clear();
-  int32_t tokens_left = plan_.options.max_tokens;
-  int32_t outputs_left = plan_.options.max_outputs;
-  Schedule(/*decoding=*/true, tokens_left, outputs_left);
-  Schedule(/*decoding=*/false, tokens_left, outputs_left);
-  if (runs_.empty()) return;
-  if (Execute()) return Deliver();
-  for (Entry* entry : owners_) entry->sequence.RollBack(entry->sequence.size());
+  const std::span<const Run> runs = scheduler_.FormStep();
+  if (runs.empty()) return;
+  if (Execute(runs)) return scheduler_.Deliver(*executable_);
+  scheduler_.Undo();
 }
 
-bool Engine::Execute() {
+bool Engine::Execute(std::span<const Run> runs) {
   ExecuteOptions options{&stopping_};
-  if (owners_.size() == 1) {
+  if (runs.size() == 1) {
     const std::lock_guard lock(mutex_);
     if (stopping_) return false;
-    lone_job_ = owners_.front()->job;
+    lone_job_ = scheduler_.owners().front()->job;
     options.stop = &lone_job_->abandoned;
   }
   try {
-    return executable_->Execute(runs_, options);
+    return executable_->Execute(runs, options);
   } catch (...) {
-    for (Entry* entry : owners_) entry->Fail();
+    for (Entry* entry : scheduler_.owners()) entry->Fail();
     return false;
-  }
-}
-
-void Engine::Deliver() {
-  int32_t output = 0;
-  for (size_t i = 0; i < runs_.size(); ++i) {
-    Entry& entry = *owners_[i];
-    entry.sequence.Commit(runs_[i]);
-    try {
-      for (int32_t row = 0; row < runs_[i].outputs; ++row) {
-        entry.job->Accept(executable_->Output(output + row), sampler_);
-      }
-      entry.next_output += runs_[i].outputs;
-      entry.ended = entry.sequence.tokens().size() == entry.job->tokens.size();
-      // Past the length where RoPE changes, all that the sequence has stored is turned by the wrong angles.
-      if (IsLong(plan_, std::ssize(entry.job->tokens)) != entry.sequence.is_long()) Resume(entry);
-    } catch (...) {
-      entry.Fail();
-    }
-    output += runs_[i].outputs;
   }
 }
 

@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "base/checked.h"
-#include "runtime/sequence.h"
+#include "runtime/state_budget.h"
 
 namespace lodger {
 namespace {
@@ -18,22 +18,11 @@ constexpr std::string_view kTooLarge = "too_large";
 
 std::string Megabytes(uint64_t bytes) { return Concat(Grouped(DivideUp<uint64_t>(bytes, 1'000'000)), " MB"); }
 
-// The most that a sequence of this length holds, its checkpoints included.
-uint64_t StateBytes(const Plan& plan, const MemoryNeeds& needs, uint64_t tokens) {
-  uint64_t bytes = tokens * needs.state_bytes_per_token + Sequence::kMaxRecurrentBlocks * needs.recurrent_bytes;
-  if (plan.Keeps(StateKind::kWindow)) {
-    const uint64_t pages = Sequence::MaxWindowPages(plan.window(), plan.options.max_tokens);
-    bytes += std::min(tokens, pages * kPageTokens) * needs.window_bytes_per_token;
-  }
-  return bytes;
-}
-
 Verdict Judge(const Plan& plan, const MemoryNeeds& needs, std::optional<uint64_t> available) {
   if (!available) return {"unknown", "The system does not tell how much memory is available."};
   const uint64_t context = plan.options.context;
-  const auto with = [&](uint64_t tokens) {
-    return needs.weight_bytes + needs.work_bytes + StateBytes(plan, needs, tokens);
-  };
+  const StateBudget state(plan);
+  const auto with = [&](uint64_t tokens) { return needs.weight_bytes + needs.work_bytes + state.FilledBytes(tokens); };
   const std::string there_is = Concat(", and ", Grouped(*available / 1'000'000), " MB is available.");
   const std::string in_full = Concat("With a full context the model needs ", Megabytes(with(context)), there_is);
   if (with(context) <= *available) return {"fits", in_full};
@@ -52,7 +41,7 @@ Verdict Judge(const Plan& plan, const MemoryNeeds& needs, std::optional<uint64_t
 
 Json DescribeMemory(const Plan& plan, std::optional<uint64_t> available_bytes) {
   const MemoryNeeds needs = MemoryNeedsOf(plan);
-  const uint64_t state_bytes = StateBytes(plan, needs, plan.options.context);
+  const uint64_t state_bytes = StateBudget(plan).FilledBytes(plan.options.context);
   const Verdict verdict = Judge(plan, needs, available_bytes);
   return Json::Object{{"weight_bytes", needs.weight_bytes},
                       {"work_bytes", needs.work_bytes},

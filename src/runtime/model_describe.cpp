@@ -21,6 +21,16 @@ void DescribeTask(const TaskSettings& task, int32_t dimensions, Json& descriptio
 
 }  // namespace
 
+Json ModelParts::DescribeActivity() {
+  Loaded* loaded = ready();
+  const Activity activity = loaded != nullptr ? loaded->engine.activity() : Activity();
+  return Json::Object{{"running", activity.running},
+                      {"waiting", activity.waiting},
+                      {"state_bytes", activity.state_bytes},
+                      {"state_limit_bytes", activity.state_limit_bytes},
+                      {"recomputed_tokens", activity.recomputed_tokens}};
+}
+
 Json ModelParts::DescribeBackend(Json::Array& warnings) {
   Json description;
   const auto merge = [&](const Json& facts) {
@@ -46,7 +56,9 @@ void ModelParts::DescribeRunning(bool with_plan, Json& description, Json::Array&
   description.Set("vocabulary", design.plan.vocabulary);
   warnings.insert(warnings.end(), design.warnings.begin(), design.warnings.end());
   description.Set("backend", DescribeBackend(warnings));
-  description.Set("memory", DescribeMemory(design.plan, design.available_memory));
+  Json memory = DescribeMemory(design.plan, design.available_memory);
+  memory.Set("state_limit_bytes", design.state_budget.limit_bytes());
+  description.Set("memory", std::move(memory));
   if (with_plan) {
     Json::Array lines;
     for (const Step& step : design.plan.steps) lines.emplace_back(lodger::Describe(step, design.plan.states));
@@ -68,7 +80,12 @@ Json ModelParts::Describe(const Json& options) {
   OptionReader reader(options, "The description's options");
   const bool with_plan = reader.Bool("plan").value_or(false);
   const bool brief = reader.Bool("brief").value_or(false);
+  const bool activity = reader.Bool("activity").value_or(false);
   reader.RefuseOthers();
+  if (activity && with_plan) {
+    Fail(ErrorCode::kInvalidArgument, "\"activity\" gives nothing else. Ask for \"plan\" in a call of its own.");
+  }
+  if (activity) return DescribeActivity();
 
   Json description = files_->Describe();
   if (brief) {

@@ -8,6 +8,7 @@
 #include "platform/cores.h"
 #include "platform/system.h"
 #include "runtime/bench.h"
+#include "runtime/landmarks.h"
 #include "runtime/memory_verdict.h"
 #include "runtime/model_text.h"
 
@@ -74,7 +75,8 @@ ModelParts::Loaded& ModelParts::loaded() {
     progress_.Report(0);
     const Plan& plan = blueprint().plan;
     if (options_.available_memory) RequireRoom(plan, *options_.available_memory);
-    auto result = std::make_unique<Loaded>(plan, backend_->Compile(plan, progress_));
+    const EngineLimits limits = {blueprint().state_budget.limit_bytes(), options_.max_waiting};
+    auto result = std::make_unique<Loaded>(plan, backend_->Compile(plan, progress_), limits);
     result->load_ms = open_ms_ + watch.elapsed_ms();
     // Either Cancel finds the engine and stops it, or this report throws.
     const std::lock_guard lock(ready_mutex_);
@@ -158,11 +160,15 @@ std::shared_ptr<Generation> ModelParts::Generate(const Json& body) {
     Fail(ErrorCode::kContextFull, "The prompt has ", Grouped(prompt.size()), " tokens, but the context holds ",
          Grouped(plan.options.context), ", the reply included. Shorten the prompt, or raise the context.");
   }
-  GenerationSetting setting{&tokenizer(), EndTokensOf(generation_config(), tokenizer()), plan.options.context};
+  const StateBudget& budget = blueprint().state_budget;
+  budget.RequireRoomFor(prompt.size() + 1, "The prompt");
+  const std::vector<int32_t> end_tokens = EndTokensOf(generation_config(), tokenizer());
+  GenerationSetting setting{&tokenizer(), end_tokens, budget.longest()};
   setting.device = DeviceName();
   Loaded& running = loaded();
   setting.load_ms = running.load_ms;
   auto generation = std::make_shared<Generation>(std::move(prompt), request, std::move(setting));
+  MarkLandmarks(body, end_tokens, *generation);
   running.engine.Submit(generation);
   return generation;
 }
@@ -174,6 +180,9 @@ std::shared_ptr<PooledRun> ModelParts::Pool(Task task, const Json& request) {
   const PooledTexts::Setting reading{design.task, tokenizer(), plan.options.context, plan.vocabulary, progress_};
   const Stopwatch watch;
   PooledTexts texts(request, reading);
+  for (size_t i = 0; i < texts.size() && design.state_budget.longest() < plan.options.context; ++i) {
+    design.state_budget.RequireRoomFor(texts.TokenCount(i), Concat("The text at index ", i));
+  }
   PooledRun::Setting setting{.pooling = design.task.pooling,
                              .dimensions = plan.output_size(),
                              .batch_tokens = plan.options.max_tokens,

@@ -60,8 +60,8 @@ class ModelParts {
 
  private:
   struct Loaded {
-    Loaded(const Plan& plan, std::unique_ptr<Executable> executable)
-        : description(executable->Describe()), engine(plan, std::move(executable)) {}
+    Loaded(const Plan& plan, std::unique_ptr<Executable> executable, const EngineLimits& limits)
+        : description(executable->Describe()), engine(plan, std::move(executable), limits) {}
 
     Json description;
     std::atomic<double> load_ms{0};
@@ -74,6 +74,7 @@ class ModelParts {
   Loaded* ready();  // null until the load has ended
   std::vector<int32_t> PromptOf(const Json& body, const Request& request);
   std::string DeviceName() const;
+  Json DescribeActivity();
   Json DescribeBackend(Json::Array& warnings);
   void DescribeRunning(bool with_plan, Json& description, Json::Array& warnings);
 

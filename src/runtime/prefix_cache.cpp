@@ -5,69 +5,115 @@
 namespace lodger {
 namespace {
 
-// Rereading fewer tokens than this is not worth a checkpoint's memory and its pass over the weights.
-constexpr int32_t kWorthACheckpoint = 64;
-
-// Whether `whole` can go on from the first `length` tokens of `part`.
-bool Serves(const Sequence& whole, const Sequence& part, int32_t length) {
-  return whole.CommonPrefix(part.tokens()) >= length && whole.Resumable(length) == length;
+// Whether `whole` can go on from the first `length` tokens of a text with which it has `common`.
+bool Serves(const Sequence& whole, int32_t common, int32_t length) {
+  return common >= length && whole.Resumable(length) == length;
 }
 
 bool Covers(const Sequence& whole, const Sequence& part) {
-  return whole.is_long() == part.is_long() && Serves(whole, part, part.size()) &&
-         Serves(whole, part, part.last_checkpoint());
+  if (whole.is_long() != part.is_long()) return false;
+  const int32_t common = CommonPrefix(whole.tokens(), part.tokens());
+  return Serves(whole, common, part.size()) && Serves(whole, common, part.last_checkpoint());
 }
 
-bool Replaces(const Sequence& newer, const Sequence& older) {
-  if (newer.is_long() != older.is_long()) return false;
-  if (newer.CommonPrefix(older.tokens()) == older.size()) return true;
-  // A reply that has been rewritten or made again is not worth a recurrent block of its own.
-  return older.is_recurrent() && older.last_checkpoint() > 0 && Serves(newer, older, older.last_checkpoint());
+// Whether one prompt is the other's chat with its oldest messages left out: where they part, it goes on with a later
+// passage of the other, and it has the other's end.
+bool Abridges(std::span<const int32_t> newer, std::span<const int32_t> older, size_t common) {
+  constexpr size_t kPassage = 24;
+  if (std::min(newer.size(), older.size()) < common + kPassage) return false;
+  return !std::ranges::search(older.subspan(common), newer.subspan(common, kPassage)).empty() &&
+         !std::ranges::search(newer.subspan(common), older.last(kPassage)).empty();
 }
 
 }  // namespace
 
-PrefixCache::PrefixCache(BlockPool& pool, int32_t max_tokens) : pool_(pool), max_tokens_(max_tokens) {
-  sequences_.reserve(kMaxSequences + 1);
+PrefixCache::PrefixCache(BlockPool& pool, int32_t context) : pool_(pool), context_(context) {
+  kept_.reserve(kMaxSequences + 1);
 }
 
-Sequence PrefixCache::Find(std::span<const int32_t> tokens, bool is_long) const {
+Sequence PrefixCache::Find(std::span<const int32_t> tokens, bool is_long,
+                           std::span<const Sequence* const> running) const {
   const Sequence* best = nullptr;
   int32_t best_length = 0;
-  int32_t parting = 0;  // the last place at which a kept sequence and `tokens` go on differently
-  for (const Sequence& sequence : sequences_) {
-    if (sequence.is_long() != is_long) continue;
-    const int32_t match = sequence.CommonPrefix(tokens);
+  int32_t parting = 0;  // the last place at which a sequence and `tokens` go on differently
+  const auto consider = [&](const Sequence& sequence) {
+    if (sequence.is_long() != is_long) return;
+    const int32_t match = CommonPrefix(sequence.tokens(), tokens);
     if (match < sequence.size() && match < std::ssize(tokens)) parting = std::max(parting, match);
     if (const int32_t length = sequence.Resumable(match); length > 0 && length >= best_length) {
       best = &sequence;
       best_length = length;
     }
-  }
+  };
+  for (const Kept& kept : kept_) consider(kept.sequence);
+  for (const Sequence* sequence : running) consider(*sequence);
   Sequence fork = best != nullptr ? best->Fork(best_length) : Sequence(pool_, is_long);
   // Where two texts have parted, a third is likely to: after a system prompt, or where a template rewrites.
-  if (parting >= best_length && parting - fork.last_checkpoint() >= kWorthACheckpoint) fork.Checkpoint(parting);
+  if (parting >= best_length && parting - fork.last_checkpoint() >= Sequence::kWorthACheckpoint) {
+    fork.Checkpoint(parting);
+  }
   return fork;
 }
 
-void PrefixCache::Keep(Sequence sequence) noexcept {
+void PrefixCache::Keep(Sequence sequence, int32_t prompt, uint64_t begun) noexcept {
   sequence.RollBack(sequence.size());
   if (sequence.size() == 0) return;
-  const auto longer =
-      std::find_if(sequences_.begin(), sequences_.end(), [&](const Sequence& kept) { return Covers(kept, sequence); });
-  if (longer != sequences_.end()) {
-    std::rotate(longer, longer + 1, sequences_.end());
+  ++time_;
+  const auto longer = std::ranges::find_if(kept_, [&](const Kept& kept) { return Covers(kept.sequence, sequence); });
+  if (longer != kept_.end()) {
+    longer->time = time_;
+    longer->outdated = false;
+    std::rotate(longer, longer + 1, kept_.end());
     return;
   }
-  std::erase_if(sequences_, [&](const Sequence& kept) { return Replaces(sequence, kept); });
-  sequences_.push_back(std::move(sequence));
 
-  int64_t total = 0;
-  for (const Sequence& kept : sequences_) total += kept.size();
-  while (sequences_.size() > kMaxSequences || total > max_tokens_) {
-    total -= sequences_.front().size();
-    sequences_.erase(sequences_.begin());
+  prompt = std::min(prompt, sequence.size());
+  for (Kept& kept : kept_) {
+    Sequence& older = kept.sequence;
+    if (older.is_long() != sequence.is_long()) continue;
+    const int32_t common = CommonPrefix(sequence.tokens(), older.tokens());
+    const bool earlier = kept.time <= begun;
+    const bool answered_again = earlier && kept.prompt > 0 && Serves(sequence, common, kept.prompt);
+    // A reply that has been rewritten or made again is not worth a recurrent block of its own.
+    if (common == older.size() || (answered_again && older.is_recurrent())) {
+      older.RollBack(0);
+    } else if (earlier && !kept.outdated) {
+      kept.outdated =
+          answered_again || Abridges(sequence.tokens().first(prompt), older.tokens().first(kept.prompt), common);
+    }
   }
+  std::erase_if(kept_, [](const Kept& kept) { return kept.sequence.size() == 0; });
+  kept_.push_back({std::move(sequence), prompt, time_});
+  while (kept_.size() > kMaxSequences || HasTooManyOutdated()) kept_.erase(LeastWanted());
+}
+
+bool PrefixCache::GiveWay() noexcept {
+  if (kept_.empty()) return false;
+  for (const uint64_t before = pool_.used_bytes(); !kept_.empty() && pool_.used_bytes() == before;) {
+    const auto kept = LeastWanted();
+    Sequence& sequence = kept->sequence;
+    const int32_t last = sequence.size() - 1;
+    sequence.RollBack(sequence.is_recurrent() ? last : last / kPageTokens * kPageTokens);
+    kept->prompt = std::min(kept->prompt, sequence.size());
+    if (sequence.size() == 0) kept_.erase(kept);
+  }
+  return true;
+}
+
+std::vector<PrefixCache::Kept>::iterator PrefixCache::LeastWanted() noexcept {
+  const auto outdated = std::ranges::find(kept_, true, &Kept::outdated);
+  return outdated != kept_.end() ? outdated : kept_.begin();
+}
+
+bool PrefixCache::HasTooManyOutdated() const noexcept {
+  size_t count = 0;
+  int64_t tokens = kept_.back().sequence.size();
+  for (const Kept& kept : kept_) {
+    if (!kept.outdated) continue;
+    ++count;
+    tokens += kept.sequence.size();
+  }
+  return count > kMaxOutdated || (count > 0 && tokens > context_);
 }
 
 }  // namespace lodger

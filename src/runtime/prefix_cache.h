@@ -1,4 +1,7 @@
 // Finished sequences, kept so that a request which begins as one of them did need not compute that part again.
+//
+// They share pages with each other and with running sequences, and stay until those need the memory. So that one chat
+// does not fill it, a sequence whose chat has gone on another way is outdated, and few of those are kept.
 #pragma once
 
 #include <cstdint>
@@ -11,21 +14,42 @@ namespace lodger {
 
 class PrefixCache {
  public:
-  static constexpr size_t kMaxSequences = 4;
+  static constexpr size_t kMaxSequences = 64;
+  static constexpr size_t kMaxOutdated = 3;
 
-  // The sequences hold at most `max_tokens` together. Those used longest ago go first.
-  PrefixCache(BlockPool& pool, int32_t max_tokens);
+  // The outdated sequences and the newest one have at most `context` tokens together.
+  PrefixCache(BlockPool& pool, int32_t context);
 
-  // A fork that holds as much of the start of `tokens` as any sequence of that kind can give, which may be nothing. If
-  // `tokens` part from a sequence far from any checkpoint, the fork will keep one there.
-  Sequence Find(std::span<const int32_t> tokens, bool is_long) const;
-  void Keep(Sequence sequence) noexcept;
-  void Clear() noexcept { sequences_.clear(); }
+  // A fork that holds as much of the start of `tokens` as any kept or `running` sequence of that kind can give, which
+  // may be nothing. If `tokens` part from a sequence far from any checkpoint, the fork will keep one there.
+  Sequence Find(std::span<const int32_t> tokens, bool is_long, std::span<const Sequence* const> running = {}) const;
+
+  // Counts the calls of Keep.
+  uint64_t time() const { return time_; }
+  // The sequence's reply follows its first `prompt` tokens. It outdates only what was kept before the time `begun`,
+  // since any of the replies that ran together may be the one that is continued.
+  void Keep(Sequence sequence, int32_t prompt, uint64_t begun) noexcept;
+
+  // Cuts the ends off sequences until a block is free: outdated ones first, then those used longest ago. False if there
+  // was nothing to cut.
+  bool GiveWay() noexcept;
+  void Clear() noexcept { kept_.clear(); }
 
  private:
+  struct Kept {
+    Sequence sequence;
+    int32_t prompt = 0;
+    uint64_t time = 0;
+    bool outdated = false;
+  };
+
+  std::vector<Kept>::iterator LeastWanted() noexcept;
+  bool HasTooManyOutdated() const noexcept;
+
   BlockPool& pool_;
-  int32_t max_tokens_;
-  std::vector<Sequence> sequences_;  // the most recent last
+  int32_t context_;
+  uint64_t time_ = 0;
+  std::vector<Kept> kept_;  // the most recent last
 };
 
 }  // namespace lodger

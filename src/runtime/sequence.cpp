@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <utility>
 
 #include "base/checked.h"
@@ -15,6 +16,17 @@ constexpr size_t kPagesFromCheckpoint = 2;
 size_t PagesFor(size_t tokens) { return DivideUp(tokens, kPageTokens); }
 
 }  // namespace
+
+int32_t CommonPrefix(std::span<const int32_t> first, std::span<const int32_t> second) {
+  const size_t size = std::min(first.size(), second.size());
+  size_t same = 0;
+  // Whole pages are compared many times faster than single tokens.
+  while (same + kPageTokens <= size && std::memcmp(&first[same], &second[same], kPageTokens * sizeof(int32_t)) == 0) {
+    same += kPageTokens;
+  }
+  while (same < size && first[same] == second[same]) ++same;
+  return static_cast<int32_t>(same);
+}
 
 int64_t Sequence::MaxWindowPages(int32_t window, int32_t max_tokens) {
   const size_t behind = window - 1;
@@ -36,9 +48,20 @@ Sequence& Sequence::operator=(Sequence&& other) noexcept {
 
 Sequence::~Sequence() { RollBack(0); }
 
-int32_t Sequence::CommonPrefix(std::span<const int32_t> tokens) const {
-  const auto ends = std::mismatch(tokens_.begin(), tokens_.end(), tokens.begin(), tokens.end());
-  return static_cast<int32_t>(ends.first - tokens_.begin());
+Sequence::Holding Sequence::Count() const noexcept {
+  Holding holding;
+  const auto count = [&](StateKind kind, int32_t block) {
+    if (block == kNoBlock) return;
+    holding.bytes += pool_->BytesOf(kind);
+    if (pool_->CountOnce(kind, block)) holding.uncounted_bytes += pool_->BytesOf(kind);
+  };
+  for (const int32_t page : pages_) count(StateKind::kFull, page);
+  for (const int32_t page : window_pages_) count(StateKind::kWindow, page);
+  for (const Mark& mark : checkpoints_) {
+    if (mark.recurrent != recurrent_) count(StateKind::kRecurrent, mark.recurrent);
+  }
+  count(StateKind::kRecurrent, recurrent_);
+  return holding;
 }
 
 size_t Sequence::FirstWindowPage(int32_t position) const {
@@ -103,14 +126,31 @@ void Sequence::Unshare() {
   MakeWritable(StateKind::kWindow, window_pages_, 0);
 }
 
-void Sequence::Checkpoint(int32_t position) {
-  if (!is_recurrent() && !pool_->Keeps(StateKind::kWindow)) return;
-  if (position < size() && Resumable(position) != position) position = size();
+void Sequence::Checkpoint(int32_t position, Landmark landmark) {
+  if (!NeedsCheckpoints()) return;
+  if (position < size() && Resumable(position) != position) {
+    if (landmark == Landmark::kOpening) return;  // no other chat has what follows it
+    position = size();
+  }
   const auto not_before = [&](const Mark& mark) { return mark.position >= position; };
-  const auto next = std::find_if(checkpoints_.begin(), checkpoints_.end(), not_before);
-  if (next != checkpoints_.end() && next->position == position) return;
-  pool_->Share(StateKind::kRecurrent, checkpoints_.insert(next, {position, RecurrentAt(position)})->recurrent);
+  auto mark = std::find_if(checkpoints_.begin(), checkpoints_.end(), not_before);
+  if (mark == checkpoints_.end() || mark->position != position) {
+    mark = checkpoints_.insert(mark, {position, RecurrentAt(position)});
+    pool_->Share(StateKind::kRecurrent, mark->recurrent);
+  }
+  mark->landmark = std::max(mark->landmark, landmark);
   if (checkpoints_.size() > size_t{kMaxCheckpoints}) DropCheapestCheckpoint();
+}
+
+int32_t Sequence::PrepareToForkNear(int32_t position) {
+  if (!NeedsCheckpoints()) return position;
+  int32_t nearest = 0;
+  for (const Mark& mark : checkpoints_) {
+    if (mark.position <= position) nearest = mark.position;
+  }
+  if (position - nearest < kWorthACheckpoint) return nearest;
+  Checkpoint(position);
+  return position;
 }
 
 // Without a checkpoint, a text that parts from this one there is reread from the one before. That matters less the more
@@ -120,9 +160,14 @@ void Sequence::DropCheapestCheckpoint() noexcept {
     const int32_t position = checkpoints_[i].position;
     return 1.0 * (position - (i > 0 ? checkpoints_[i - 1].position : 0)) / (last_checkpoint() - position);
   };
-  size_t cheapest = 0;
-  for (size_t i = 1; i + 2 < checkpoints_.size(); ++i) {
-    if (loss(i) < loss(cheapest)) cheapest = i;
+  const auto must_stay = [&](size_t i) {
+    if (checkpoints_[i].landmark != Landmark::kQuestion) return checkpoints_[i].landmark == Landmark::kOpening;
+    return std::ranges::count(std::span(checkpoints_).subspan(i), Landmark::kQuestion, &Mark::landmark) == 1;
+  };
+  const size_t last_but_one = checkpoints_.size() - 2;
+  size_t cheapest = last_but_one;
+  for (size_t i = 0; i < last_but_one; ++i) {
+    if (!must_stay(i) && (cheapest == last_but_one || loss(i) < loss(cheapest))) cheapest = i;
   }
   pool_->Release(StateKind::kRecurrent, checkpoints_[cheapest].recurrent);
   checkpoints_.erase(checkpoints_.begin() + static_cast<ptrdiff_t>(cheapest));

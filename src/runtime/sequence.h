@@ -16,9 +16,21 @@ namespace lodger {
 // Whether a text of this length turns by the plan's long frequencies.
 inline bool IsLong(const Plan& plan, int64_t length) { return plan.long_after > 0 && length > plan.long_after; }
 
+// How many tokens the two begin with in common.
+int32_t CommonPrefix(std::span<const int32_t> first, std::span<const int32_t> second);
+
+// What ends at a checkpoint.
+enum class Landmark : uint8_t {
+  kNone,
+  kQuestion,  // templates rewrite all that follows the last one when the next is asked
+  kOpening,   // the system prompt, which other chats share
+};
+
 class Sequence {
  public:
   static constexpr int32_t kMaxCheckpoints = 3;
+  // Rereading fewer tokens than this is not worth a checkpoint's memory and its pass over the weights.
+  static constexpr int32_t kWorthACheckpoint = 64;
   // One for each checkpoint, and the two of a run.
   static constexpr int32_t kMaxRecurrentBlocks = kMaxCheckpoints + 2;
   // However long the sequence, if no run has more than `max_tokens`.
@@ -35,8 +47,12 @@ class Sequence {
   bool is_recurrent() const { return pool_->Keeps(StateKind::kRecurrent); }
   int32_t last_checkpoint() const { return checkpoints_.empty() ? 0 : checkpoints_.back().position; }
 
-  // How many tokens the two begin with in common.
-  int32_t CommonPrefix(std::span<const int32_t> tokens) const;
+  struct Holding {
+    uint64_t bytes = 0;
+    uint64_t uncounted_bytes = 0;  // in blocks that the pool's present count had not met
+  };
+  Holding Count() const noexcept;
+
   // The greatest length, up to `limit`, that the sequence still has the state to go on from.
   int32_t Resumable(int32_t limit) const;
   // The first Resumable(limit) tokens and their checkpoints, as a sequence of their own on shared blocks.
@@ -47,8 +63,11 @@ class Sequence {
   void Unshare();
 
   // Keeps the means to go back to `position`, which may lie ahead; if it is too late for that, to the present length.
-  // Past kMaxCheckpoints one goes, but never one of the last two.
-  void Checkpoint(int32_t position);
+  // Past kMaxCheckpoints one goes: never the last, the opening or the last question, and the last but one only if no
+  // other can.
+  void Checkpoint(int32_t position, Landmark landmark = Landmark::kNone);
+  // A length at or a little below `position`, which lies ahead, that Fork will be able to give. It may be 0.
+  int32_t PrepareToForkNear(int32_t position);
   // The most tokens that the next run may have: recurrent state can be kept only where a run ends.
   int32_t LongestRun() const;
 
@@ -61,8 +80,10 @@ class Sequence {
   struct Mark {
     int32_t position = 0;
     int32_t recurrent = kNoBlock;  // until the position is reached
+    Landmark landmark = Landmark::kNone;
   };
 
+  bool NeedsCheckpoints() const { return is_recurrent() || pool_->Keeps(StateKind::kWindow); }
   size_t FirstWindowPage(int32_t position) const;
   int32_t RecurrentAt(int32_t length) const;
   void DropCheapestCheckpoint() noexcept;

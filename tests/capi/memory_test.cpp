@@ -40,6 +40,27 @@ TEST_F(Memory, TheSystemsFigureIsTheDefault) {
   EXPECT_GT(Of(Open(path), "available_bytes").AsInteger(""), 10'000'000);
 }
 
+TEST_F(Memory, ASmallBudgetForStateEndsAReplyAsAFullContextDoesAndIsNamed) {
+  const int64_t page = 64 * Of(Open(path), "state_bytes_per_token").AsInteger("");
+  EXPECT_EQ(Of(Given(0), "state_limit_bytes"), Json(4 * page));
+  const Model model = Open(path, Concat(R"("state_memory": )", page + 1));
+  const auto activity = [&](std::string_view key) {
+    return *Parsed(model.Describe(R"({"activity": true})")).Find(key);
+  };
+  EXPECT_EQ(activity("state_limit_bytes"), Json(0));
+  EXPECT_NE(model.Describe().find("holds 64 of the context's 256 tokens"), std::string::npos);
+  const Reply reply = Complete(model, R"("prompt": [5], "max_tokens": 100, "ignore_eos": true)");
+  EXPECT_EQ(reply["context_full"], Json(true));
+  EXPECT_EQ(reply.tokens.size(), 63U);
+  EXPECT_EQ(activity("state_bytes"), Json(page));
+  EXPECT_EQ(activity("state_limit_bytes"), Json(page + 1));
+  const std::string too_long = Json(Json::Array(64, Json(5))).Dump();
+  EXPECT_REFUSED(Complete(model, Concat(R"("prompt": )", too_long)), CONTEXT_FULL, "state_memory");
+  EXPECT_REFUSED(model.Logits(std::vector<int32_t>(65), 0), CONTEXT_FULL, "state_memory");
+  EXPECT_REFUSED(Open(path, R"("state_memory": 512)").Load(), INVALID_ARGUMENT, "is in bytes");
+  EXPECT_REFUSED(Open(path, R"("max_waiting": -1)"), INVALID_ARGUMENT, "max_waiting");
+}
+
 // Of the mappings whose path has `name`.
 int64_t ResidentKilobytes(std::string_view name) {
   std::ifstream maps("/proc/self/smaps");

@@ -1,4 +1,4 @@
-// Scheduling.
+// The engine's steps, and how they end.
 #include "runtime/bench.h"
 #include "runtime/fake_executable.h"
 
@@ -6,7 +6,6 @@ namespace lodger::testing {
 namespace {
 
 using Batches = std::vector<std::vector<size_t>>;
-using CheckingJobs = std::vector<std::shared_ptr<CheckingJob>>;
 
 class EngineTest : public ::testing::Test, protected FakeEngine {
  protected:
@@ -92,6 +91,12 @@ void Encode(Engine& engine, const std::vector<size_t>& lengths) {
       ASSERT_EQ(job->outputs[i], Digest(std::span(job->tokens).first(i + 1)));
     }
   }
+}
+
+TEST(Encoder, GivesEachOutputOnceThoughTextsAreSetAsideAndNeverFillsTheQueue) {
+  FakeEngine fake(FakePlan(kDense), {.max_waiting = 0});
+  fake.record.block_limit = 3;
+  Encode(fake.engine, {100, 191, 65, 190, 7, 8, 129});
 }
 
 TEST_F(EngineTest, GivesTheOutputsThatEachJobWantsAcrossSteps) { Encode(engine, {37, 20, 1, 2, 3, 5}); }

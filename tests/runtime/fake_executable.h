@@ -7,6 +7,7 @@
 #include <map>
 #include <numeric>
 #include <thread>
+#include <utility>
 
 #include "runtime/engine.h"
 #include "support/testing.h"
@@ -25,6 +26,8 @@ inline constexpr StateMix kHybrid = {"Hybrid", true, 0, true};
 inline constexpr StateMix kEveryKind = {"EveryKind", true, 65, true};
 inline constexpr std::array kMixes = {kDense, kWindowOnly, StateMix{"DenseAndWindow", true, 7, false}, kHybrid,
                                       kEveryKind};
+
+inline constexpr uint64_t kPageBytes = uint64_t{128} * kPageTokens;
 
 inline Plan FakePlan(const StateMix& mix, PlanOptions options = {.context = 4000, .max_tokens = 48, .max_outputs = 4}) {
   Plan plan{options};
@@ -74,7 +77,10 @@ class FakeExecutable final : public Executable {
   struct Record {
     size_t Blocks(StateKind kind) const { return blocks[static_cast<size_t>(kind)].size(); }
     size_t Blocks() const { return blocks[0].size() + blocks[1].size() + blocks[2].size(); }
+    uint64_t Bytes() const { return (blocks[0].size() + blocks[1].size()) * kPageBytes + blocks[2].size() * 4000; }
 
+    uint64_t peak_bytes = 0;
+    size_t tokens = 0;  // of all steps
     size_t block_limit = 1000;
     std::array<std::map<int32_t, Block>, kStateKinds> blocks;
     int allocations = 0;
@@ -94,6 +100,7 @@ class FakeExecutable final : public Executable {
     if (record_.Blocks() >= record_.block_limit) Fail(ErrorCode::kOutOfMemory, "no block");
     EXPECT_TRUE(plan_.Keeps(kind) && Of(kind).try_emplace(block).second);
     ++record_.allocations;
+    record_.peak_bytes = std::max(record_.peak_bytes, record_.Bytes());
   }
   void FreeBlock(StateKind kind, int32_t block) noexcept override {
     EXPECT_EQ(Of(kind).erase(block), 1U);
@@ -117,6 +124,7 @@ class FakeExecutable final : public Executable {
       tokens += run.tokens.size();
       Write(run, stopped);
     }
+    record_.tokens += tokens;
     EXPECT_LE(tokens, static_cast<size_t>(plan_.options.max_tokens));
     return !stopped;
   }
@@ -192,7 +200,7 @@ class FakeExecutable final : public Executable {
 
 class AwaitedJob : public Job {
  public:
-  void Start(int32_t cached_tokens) override { cached = cached_tokens; }
+  void Start(int32_t cached_tokens) override { EXPECT_EQ(std::exchange(cached, cached_tokens), -1); }
   void End(std::optional<Failure> failure) noexcept override {
     outcome_ = failure ? static_cast<int>(failure->code) : 0;
   }
@@ -228,16 +236,23 @@ class CheckingJob final : public AwaitedJob {
   }
   void Accept(std::span<const float> output, Sampler& /*sampler*/) override {
     EXPECT_EQ(output[0], Digest(tokens, long_after_ > 0 && std::ssize(tokens) > long_after_));
-    if (tokens.size() < total_) tokens.push_back(static_cast<int32_t>(output[0]));
+    if (on_output) on_output();
+    if (tokens.size() < total_) tokens.push_back(static_cast<int32_t>(output[0]) + seed);
   }
+
+  std::function<void()> on_output;
+  int32_t seed = 0;
 
  private:
   size_t total_;
   int32_t long_after_;
 };
 
+using CheckingJobs = std::vector<std::shared_ptr<CheckingJob>>;
+
 struct FakeEngine {
-  explicit FakeEngine(Plan given) : plan(std::move(given)) {}
+  explicit FakeEngine(Plan given, const EngineLimits& limits = {})
+      : plan(std::move(given)), engine(plan, std::make_unique<FakeExecutable>(plan, record), limits) {}
 
   std::shared_ptr<CheckingJob> MakeJob(std::vector<int32_t> prompt, size_t length) const {
     return std::make_shared<CheckingJob>(std::move(prompt), length, plan.long_after);
@@ -251,6 +266,10 @@ struct FakeEngine {
     auto job = Submit(std::move(prompt), length);
     EXPECT_EQ(job->Wait(), 0);
     return job;
+  }
+  void FinishTogether(const CheckingJobs& jobs) {
+    engine.Submit(std::vector<std::shared_ptr<Job>>(jobs.begin(), jobs.end()));
+    for (const auto& job : jobs) EXPECT_EQ(job->Wait(), 0);
   }
   // Runs while the engine cannot look or act.
   void Between(const std::function<void()>& act) {
@@ -268,7 +287,7 @@ struct FakeEngine {
 
   const Plan plan;
   FakeExecutable::Record record;
-  Engine engine{plan, std::make_unique<FakeExecutable>(plan, record)};
+  Engine engine;
 };
 
 }  // namespace lodger::testing

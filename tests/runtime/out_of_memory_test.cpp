@@ -43,7 +43,7 @@ std::string LoadAndChat(const std::string& path, const Json& options, const Json
   Model::Call(*model)->Load();
   std::string text;
   for (int turn = 0; turn < 2; ++turn) {
-    Stream stream(model, request);
+    Stream stream(model, Task::kGenerate, request);
     for (StreamEvent next; !next.finished;) {
       next = stream.Next(-1);
       text += next.event->Find("text")->AsString("");

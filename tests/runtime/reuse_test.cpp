@@ -1,5 +1,6 @@
 // What the engine rereads, and what it holds, on each kind of state.
 #include "runtime/fake_executable.h"
+#include "runtime/landmarks.h"
 #include "runtime/memory_verdict.h"
 
 namespace lodger::testing {
@@ -12,8 +13,8 @@ int32_t Reread(const CheckingJob& job) { return job.first_output + 1 - job.cache
 // A history as Qwen3.5's template writes it: a prompt ends by opening the reasoning, which a past reply has lost.
 struct FakeChat {
   static constexpr int32_t kQuestion = 30;
-  static constexpr int32_t kReasoning = 150;
-  static constexpr int32_t kAnswer = 40;
+  static constexpr int32_t kReasoning = 70;
+  static constexpr int32_t kAnswer = 20;
 
   std::vector<int32_t> Ask() {
     history = Joined(history, Counting(static_cast<int32_t>(history.size()) + history[0], kQuestion));
@@ -24,22 +25,23 @@ struct FakeChat {
   std::vector<int32_t> history;
 };
 
-TEST(Reuse, InTwoChatsOfTenTurnsEachRereadsAtMostTheLastExchangeThoughRepliesAreRewritten) {
+TEST(Reuse, InEightChatsOfTenTurnsEachRereadsAtMostTheLastExchangeThoughRepliesAreRewritten) {
   for (const StateMix& mix : kMixes) {
     SCOPED_TRACE(mix.name);
-    FakeEngine fake(FakePlan(mix, {.context = 8000, .max_tokens = 256}));
-    std::array chats = {FakeChat{Counting(100, 80)}, FakeChat{Counting(5000, 80)}};
-    for (int turn = 0; turn < 20; ++turn) {
-      FakeChat& chat = chats[turn % 2];
+    FakeEngine fake(FakePlan(mix, {.context = 1000, .max_tokens = 256}));
+    std::vector<FakeChat> chats;
+    for (int32_t i = 1; i <= 8; ++i) chats.push_back({Counting(i * 5000, 80)});
+    for (int turn = 0; turn < 80; ++turn) {
+      FakeChat& chat = chats[turn % 8];
       constexpr int32_t kReply = FakeChat::kReasoning + FakeChat::kAnswer;
       fake.record.entered = 0;
       const auto job = fake.Finish(chat.Ask(), kReply);
       EXPECT_EQ(fake.record.entered, kReply + (mix.recurrent ? 2 : 1));
-      EXPECT_LE(Reread(*job), turn < 2 ? 114 : kTail + FakeChat::kAnswer + FakeChat::kQuestion) << turn;
+      EXPECT_LE(Reread(*job), turn < 8 ? 114 : kTail + FakeChat::kAnswer + FakeChat::kQuestion) << turn;
       chat.Record(*job);
     }
     // Replies that were rewritten have left no recurrent blocks.
-    EXPECT_LE(fake.BlocksInUse(StateKind::kRecurrent), size_t{2} * (Sequence::kMaxCheckpoints + 1));
+    EXPECT_LE(fake.BlocksInUse(StateKind::kRecurrent), size_t{8} * (Sequence::kMaxCheckpoints + 1));
   }
 }
 
@@ -74,7 +76,81 @@ TEST(Reuse, WorkDoesNotGrowWhenATemplateRewritesTheReplyBeforeTheLast) {
   }
 }
 
-TEST(Reuse, ASharedSystemPromptIsReadTwiceAtMost) {
+TEST(Reuse, OneChatHoldsAboutOneContextWhetherItsRepliesAreRewrittenOrItsOldestTurnsLeftOut) {
+  for (const StateMix& mix : kMixes) {
+    FakeEngine fake(FakePlan(mix, {.context = 640, .max_tokens = 256}));
+    FakeChat chat{Counting(100, 20)};
+    for (int32_t turn = 0; turn < 16; ++turn) {
+      if (turn > 6) chat.history.erase(chat.history.begin() + 20, chat.history.begin() + 70);
+      chat.history = Joined(chat.history, Counting(1000 * (turn + 1), FakeChat::kQuestion));
+      chat.Record(*fake.Finish(chat.history, 100));
+      for (const StateKind kind : {StateKind::kFull, StateKind::kWindow}) {
+        ASSERT_LE(fake.BlocksInUse(kind), 640 / kPageTokens + PrefixCache::kMaxOutdated) << mix.name << turn;
+      }
+    }
+  }
+}
+
+TEST(Reuse, RepliesToOnePromptReadItOnceAndEachCanBeContinuedTheInstantItEnds) {
+  for (const StateMix& mix : kMixes) {
+    SCOPED_TRACE(mix.name);
+    FakeEngine fake(FakePlan(mix, {.context = 1000, .max_tokens = 48, .max_outputs = 8}));
+    CheckingJobs replies;
+    CheckingJobs next_turns(6);
+    for (int32_t i = 0; i < 6; ++i) {
+      CheckingJob& job = *replies.emplace_back(fake.MakeJob(Counting(0, 300), 10));
+      job.seed = i;
+      job.on_output = [&, i] {
+        if (job.tokens.size() == 310) next_turns[i] = fake.Submit(Joined(job.tokens, {1, 2, 3}), 0);
+      };
+    }
+    fake.FinishTogether(replies);
+    for (const auto& job : next_turns) EXPECT_EQ(job->Wait(), 0);
+    for (const auto& job : next_turns) EXPECT_EQ(job->cached, 310);
+    EXPECT_EQ(fake.record.tokens, 300U + 5 * (mix.recurrent ? kTail : 1) + 6 * (10 + 3));
+  }
+}
+
+TEST(Reuse, ASystemPromptIsReadOnceByChatsThatBeginTogetherThoughTheReaderLeaves) {
+  for (const StateMix& mix : kMixes) {
+    FakeEngine fake(FakePlan(mix));
+    CheckingJobs jobs;
+    for (int32_t i = 1; i <= 4; ++i) jobs.push_back(fake.MakeJob(Joined(Counting(0, 300), Counting(1000 * i, 90)), 0));
+    fake.record.stops = [&] {
+      if (fake.record.entered == 3) jobs[0]->abandoned = true;
+      return false;
+    };
+    fake.engine.Submit(std::vector<std::shared_ptr<Job>>(jobs.begin(), jobs.end()));
+    for (const auto& job : jobs) EXPECT_EQ(job->Wait() != 0, job == jobs[0]);
+    EXPECT_EQ(fake.record.tokens, 300U + 3 * 90) << mix.name;
+  }
+}
+
+TEST(Reuse, TheSystemPromptAndTheLastQuestionOutlastALongToolLoop) {
+  constexpr int32_t kEnd = 9999;
+  const std::vector<int32_t> system = Joined(Counting(0, 99), {kEnd});
+  for (const StateMix& mix : kMixes) {
+    FakeEngine fake(FakePlan(mix));
+    const auto send = [&](const std::vector<int32_t>& prompt, std::string_view role) {
+      const Json messages = Json::Array{Json::Object{{"role", "system"}}, Json::Object{{"role", role}}};
+      const auto job = fake.MakeJob(prompt, 5);
+      MarkLandmarks(Json::Object{{"messages", messages}}, std::array{kEnd}, *job);
+      fake.FinishTogether({job});
+      return job;
+    };
+    const std::vector<int32_t> question = Joined(system, Counting(200, 300));
+    std::vector<int32_t> loop = send(question, "user")->tokens;
+    for (int32_t call = 1; call <= 12; ++call) {
+      const auto job = send(Joined(loop, Counting(1000 * call, 200)), "tool");
+      EXPECT_EQ(Reread(*job), 200);
+      loop = job->tokens;
+    }
+    EXPECT_GE(send(Joined(question, Counting(600, 50)), "user")->cached, 400 - kTail) << mix.name;
+    EXPECT_EQ(send(Joined(system, Counting(700, 50)), "user")->cached, 100) << mix.name;
+  }
+}
+
+TEST(Reuse, AnUnmarkedStartThatTextsShareIsReadTwiceAtMost) {
   for (const StateMix& mix : kMixes) {
     FakeEngine fake(FakePlan(mix));
     for (int32_t i = 0; i < 8; ++i) {
@@ -120,46 +196,6 @@ TEST(Reuse, LongAndShortRopeNeverShareState) {
     std::vector<float> logits(length);
     fake.engine.ComputeLogits(Counting(0, length), 0, logits);
     EXPECT_EQ(logits[3], Digest(Counting(0, 4), length > 100));
-  }
-}
-
-TEST(Reuse, RandomJobsThatBranchAndAreCancelledGetTheRightOutputsInBoundedMemory) {
-  for (const StateMix& mix : kMixes) {
-    SCOPED_TRACE(mix.name);
-    Plan plan = FakePlan(mix, {.context = 1000, .max_tokens = 48, .max_outputs = 3});
-    plan.long_after = 300;
-    FakeEngine fake(plan);
-    std::mt19937 random(3);
-    std::vector<std::shared_ptr<CheckingJob>> jobs;
-    fake.record.stops = [&] {
-      if (random() % 50 != 0) return false;
-      jobs[random() % jobs.size()]->abandoned = true;
-      return random() % 2 == 0;
-    };
-    std::vector<std::vector<int32_t>> texts(3);
-    int reused = 0;
-    for (int round = 0; round < 60; ++round) {
-      jobs.resize(1 + random() % 4);
-      for (auto& job : jobs) {
-        std::vector<int32_t> prompt = texts[random() % texts.size()];
-        if (prompt.size() > 500 || random() % 3 == 0) prompt.resize(random() % (prompt.size() + 1));
-        prompt = Joined(prompt, Counting(round, 1 + random() % 90));
-        job = fake.MakeJob(prompt, random() % 30);
-      }
-      fake.engine.Submit(std::vector<std::shared_ptr<Job>>(jobs.begin(), jobs.end()));
-      for (const auto& job : jobs) ASSERT_TRUE(job->Wait() == 0 || job->abandoned);
-      for (const auto& job : jobs) {
-        texts[random() % texts.size()] = job->tokens;
-        reused += job->cached > 0 ? 1 : 0;
-      }
-      constexpr size_t kKept = PrefixCache::kMaxSequences;
-      ASSERT_LE(fake.BlocksInUse(StateKind::kFull), 1000 / kPageTokens + kKept);
-      ASSERT_LE(fake.BlocksInUse(StateKind::kWindow), 1000 / kPageTokens + kKept);
-      ASSERT_LE(fake.BlocksInUse(StateKind::kRecurrent), kKept * (Sequence::kMaxCheckpoints + 1));
-    }
-    EXPECT_GT(reused, 40);
-    fake.engine.Trim();
-    EXPECT_EQ(fake.record.Blocks(), 0U);
   }
 }
 

@@ -49,16 +49,18 @@ class StatefulModel {
   }
 
   struct Loaded {
-    Loaded(const Graph& graph, const Backend& backend, int32_t max_tokens)
+    Loaded(const Graph& graph, const Backend& backend, int32_t max_tokens, bool cramped)
         : plan(MakePlan(graph, {.context = 512, .max_tokens = max_tokens, .max_outputs = 4},
                         [&](const Step& step) { return backend.Accepts(step); })),
-          engine(plan, backend.Compile(plan, progress)) {}
+          engine(plan, backend.Compile(plan, progress), {cramped ? StateBudget(plan).BytesFor(512) : UINT64_MAX}) {}
 
     Progress progress;
     Plan plan;
     Engine engine;
   };
-  Loaded Load(int32_t max_tokens) const { return {graph_, *OpenBackend({"cpu", 1, false}), max_tokens}; }
+  Loaded Load(int32_t max_tokens, bool cramped = false) const {
+    return {graph_, *OpenBackend({"cpu", 1, false}), max_tokens, cramped};
+  }
 
  private:
   static constexpr std::array<float, 1> kSlowDecay = {-0.02F};
@@ -78,14 +80,19 @@ class GreedyJob final : public AwaitedJob {
  public:
   static constexpr size_t kLength = 12;
 
-  explicit GreedyJob(std::vector<int32_t> prompt) { Continue(std::move(prompt), 8); }
+  explicit GreedyJob(std::vector<int32_t> prompt, size_t length = kLength) : length_(length) {
+    Continue(std::move(prompt), 8);
+  }
   void Accept(std::span<const float> output, Sampler& /*sampler*/) override {
     rows.emplace_back(output.begin(), output.end());
-    if (rows.size() < kLength)
+    if (rows.size() < length_)
       tokens.push_back(static_cast<int32_t>(std::ranges::max_element(output) - output.begin()));
   }
 
   std::vector<std::vector<float>> rows;
+
+ private:
+  size_t length_;
 };
 
 TEST(SameBits, FromTheCacheAndInABatchAsFromReadingTheWholeTextAlone) {
@@ -124,6 +131,26 @@ TEST(SameBits, FromTheCacheAndInABatchAsFromReadingTheWholeTextAlone) {
     EXPECT_EQ(jobs[1]->cached, 151);
     EXPECT_GE(jobs[2]->cached, 132);
     EXPECT_EQ(run_together({extended(jobs[1]->tokens, 171, 5)})[0]->cached, 171);
+  }
+}
+
+TEST(SameBits, WhenMemoryIsShortAndRepliesAreSetAside) {
+  for (const GraphChoice& choice :
+       {GraphChoice{"dense", 0, false, 0}, {"window", 20, false, 0}, {"all", 20, true, 165}}) {
+    SCOPED_TRACE(choice.name);
+    const StatefulModel model(choice);
+    StatefulModel::Loaded cramped = model.Load(23, true);
+    StatefulModel::Loaded alone = model.Load(256);
+    std::vector<std::shared_ptr<GreedyJob>> jobs(4);
+    for (int32_t i = 0; i < 4; ++i) jobs[i] = std::make_shared<GreedyJob>(Counting(i, 20), 490);
+    cramped.engine.Submit(std::vector<std::shared_ptr<Job>>(jobs.begin(), jobs.end()));
+    for (int32_t i = 0; i < 4; ++i) {
+      const auto wanted = std::make_shared<GreedyJob>(Counting(i, 20), 490);
+      alone.engine.Submit(wanted);
+      ASSERT_EQ(wanted->Wait() + jobs[i]->Wait(), 0);
+      EXPECT_TRUE(jobs[i]->rows == wanted->rows) << i;
+    }
+    EXPECT_GT(cramped.engine.activity().recomputed_tokens, 0U);
   }
 }
 

@@ -138,24 +138,25 @@ TEST(Sequence, TakesPagesAsItFillsAndCopiesOnlyAPartlyFilledOneThatIsWritten) {
   EXPECT_EQ(fake.InUse(StateKind::kFull), 3U);
 }
 
-TEST(PrefixCache, DropsTheOldestPastItsCountOrItsSize) {
+TEST(PrefixCache, DropsTheOldestPastItsCountAndGivesWayFromItsEnd) {
   FakePool fake(kDense);
   PrefixCache cache(fake.pool, 100);
-  const auto keep = [&](int32_t first, size_t count) {
+  const auto keep = [&](int32_t first, int32_t count) {
     Sequence sequence(fake.pool);
     fake.Extend(sequence, Counting(first, count));
-    cache.Keep(std::move(sequence));
+    cache.Keep(std::move(sequence), count, cache.time());
   };
-  for (const int32_t first : {100, 200, 300, 400}) keep(first, 10);
-  keep(100, 5);   // counts as a use of the first
-  keep(400, 20);  // replaces the last
+  const auto found = [&](int32_t first) { return cache.Find(Counting(first, 500), false).size(); };
+  for (int32_t i = 1; i <= 64; ++i) keep(1000 * i, i == 3 ? 150 : 10);
+  keep(1000, 5);   // counts as a use of the first
+  keep(4000, 20);  // replaces the fourth
   keep(500, 10);
-  EXPECT_EQ(fake.InUse(StateKind::kFull), PrefixCache::kMaxSequences);
-  EXPECT_EQ(cache.Find(Counting(200, 50), false).size(), 0);
-  EXPECT_EQ(cache.Find(Counting(100, 50), false).size(), 10);
-  EXPECT_EQ(cache.Find(Counting(400, 15), false).size(), 15);
-  keep(600, 95);
-  EXPECT_EQ(fake.InUse(StateKind::kFull), 2U);
+  EXPECT_EQ(fake.InUse(StateKind::kFull), PrefixCache::kMaxSequences + 2);
+  EXPECT_EQ((std::array{found(1000), found(2000), found(3000), found(4000)}), (std::array{10, 0, 150, 20}));
+  EXPECT_TRUE(cache.GiveWay());
+  EXPECT_EQ(found(3000), 128);
+  while (cache.GiveWay()) continue;
+  EXPECT_EQ(fake.InUse(StateKind::kFull), 0U);
 }
 
 }  // namespace

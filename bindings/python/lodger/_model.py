@@ -50,7 +50,8 @@ class Model:
     `progress` is called while the model downloads and loads, and stops that by raising. With `weights=False` none are
     loaded, and the model can only tokenise, render prompts, describe itself and be saved.
 
-    The options are device, threads, context, quant, kv, cache_dir, no_cache and available_memory.
+    The options are device, threads, context, quant, kv, cache_dir, no_cache, available_memory, state_memory and
+    max_waiting.
     """
 
     def __init__(

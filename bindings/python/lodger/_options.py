@@ -44,6 +44,8 @@ class LoadOptions(TypedDict, total=False):
     cache_dir: Path | None
     no_cache: bool | None
     available_memory: int | None
+    state_memory: int | None
+    max_waiting: int | None
 
 
 class SamplingOptions(TypedDict, total=False):

@@ -30,6 +30,12 @@ public class LoadOptions internal constructor() {
     /** In bytes; a model that cannot fit is refused. On Android it starts as ActivityManager's figure. */
     public var availableMemory: Long? = null
 
+    /** The most bytes that running replies and the kept state of finished ones take together. */
+    public var stateMemory: Long? = null
+
+    /** How many replies may wait for a place. One more throws [LodgerException.Busy]. */
+    public var maxWaiting: Int? = null
+
     internal fun toJson(): ByteArray = given(
         "device" to device,
         "threads" to threads,
@@ -39,6 +45,8 @@ public class LoadOptions internal constructor() {
         "cache_dir" to cacheDir?.path,
         "no_cache" to noCache,
         "available_memory" to availableMemory,
+        "state_memory" to stateMemory,
+        "max_waiting" to maxWaiting,
     ).toJson()
 }
 

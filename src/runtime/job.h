@@ -1,0 +1,40 @@
+// What the engine is asked to do.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runtime/failure.h"
+#include "runtime/sampler.h"
+
+namespace lodger {
+
+// The work on one sequence. It is done when all its tokens have been run. The engine's thread makes the virtual calls,
+// so a job must hold no reference that keeps its model alive.
+class Job {
+ public:
+  virtual ~Job() = default;
+
+  // Called at most once: the work begins, and this many of its tokens need not be run.
+  virtual void Start(int32_t /*cached_tokens*/) {}
+  // Takes the output of each position from `first_output` on, once and in order. If the plan is causal, it may add to
+  // `tokens`.
+  virtual void Accept(std::span<const float> output, Sampler& sampler) = 0;
+  // The last call, however the job ended.
+  virtual void End(std::optional<Failure> failure) noexcept = 0;
+
+  std::vector<int32_t> tokens;  // at least one, and never more than the context
+  int32_t first_output = 0;
+  bool only_first = false;             // no token but the first gives an output
+  int32_t second_segment = INT32_MAX;  // see Run
+  bool uses_cache = false;             // it is a reply: it shares state, and somebody waits for each of its tokens
+  std::optional<int32_t> checkpoint;   // how many of its tokens a later job is likely to begin with
+  bool asks = false;                   // a user's message ends at the checkpoint
+  std::optional<int32_t> opening;      // how many of its tokens are the system prompt
+  std::atomic<bool> abandoned{false};  // any thread may set it
+};
+
+}  // namespace lodger

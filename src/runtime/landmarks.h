@@ -1,0 +1,15 @@
+// Where in a chat's prompt later requests are likely to part from it.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "base/json.h"
+#include "runtime/job.h"
+
+namespace lodger {
+
+// Sets the job's `opening` and `asks` from the request that its tokens and checkpoint were made of.
+void MarkLandmarks(const Json& body, std::span<const int32_t> end_tokens, Job& job);
+
+}  // namespace lodger
