@@ -67,7 +67,7 @@ class StatefulModel {
 
   std::string NewWeight(int32_t rows, int32_t columns) {
     std::string name = Concat("w", tensors_.size());
-    tensors_[name] = weights_.Make(name, WeightType::kF32, rows, columns, 0.3F);
+    tensors_[name + ".weight"] = weights_.Make(name, WeightType::kF32, rows, columns, 0.3F);
     return name;
   }
 
