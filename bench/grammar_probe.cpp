@@ -1,6 +1,6 @@
 // Drives the constraint engine without a model, for bench/constraints.py and tests/structured. Each line of input and
 // of output is a JSON value. The first line is the vocabulary: each token's bytes in hexadecimal. Each later one has
-//   "schema", "regex", "grammar" or "tools" (names and schemas), and perhaps
+//   "schema", "regex" or "grammar", and perhaps
 //   "replays": lists of tokens to follow, with a mask before each token, and
 //   "samples": how many texts to draw at random.
 #include <chrono>
@@ -37,13 +37,7 @@ std::shared_ptr<const TokenTrie> ReadVocabulary(const Json& tokens) {
 Rule RootOf(Builder& builder, const Json& request) {
   if (const Json* schema = request.Find("schema")) return builder.Value(Schema(*schema, "schema"));
   if (const Json* regex = request.Find("regex")) return builder.Regex(regex->AsString("regex"));
-  if (const Json* text = request.Find("grammar")) return builder.Gbnf(text->AsString("grammar"));
-  std::vector<Rule> calls;
-  for (const auto& [name, parameters] : request.Find("tools")->AsObject("tools")) {
-    const Rule opening = builder.Literal(Concat("{\"name\": \"", name, "\", \"arguments\": "));
-    calls.push_back(builder.Sequence({opening, builder.Value(Schema(parameters, name)), builder.Literal("}")}));
-  }
-  return builder.Choice(calls);
+  return builder.Gbnf(request.Find("grammar")->AsString("grammar"));
 }
 
 Json Replay(const std::shared_ptr<const Grammar>& grammar, const Json::Array& tokens) {
@@ -89,8 +83,9 @@ Json Sample(const std::shared_ptr<const Grammar>& grammar, std::mt19937& random)
   return {};
 }
 
-Json Answer(const std::shared_ptr<const TokenTrie>& trie, const Json& request, std::mt19937& random) {
+Json Answer(const std::shared_ptr<const TokenTrie>& trie, const std::string& line) {
   const auto start = Clock::now();
+  const Json request = Json::Parse(line, "A request");
   Builder builder(trie);
   const Rule root = RootOf(builder, request);
   const std::shared_ptr<const Grammar> grammar = std::move(builder).Build(root);
@@ -101,6 +96,7 @@ Json Answer(const std::shared_ptr<const TokenTrie>& trie, const Json& request, s
   }
   const Json* count = request.Find("samples");
   Json::Array samples(count != nullptr ? static_cast<size_t>(count->AsInteger("samples")) : 0);
+  std::mt19937 random(static_cast<uint32_t>(line.size()));
   for (Json& sample : samples) sample = Sample(grammar, random);
   return Json::Object{{"compile_ns", compile_ns}, {"replays", std::move(replays)}, {"samples", std::move(samples)}};
 }
@@ -109,10 +105,10 @@ void Serve() {
   std::string line;
   std::getline(std::cin, line);
   const auto trie = ReadVocabulary(Json::Parse(line, "The vocabulary"));
-  for (std::mt19937 random(1); std::getline(std::cin, line); random.seed(static_cast<uint32_t>(line.size()))) {
+  while (std::getline(std::cin, line)) {
     Json answer;
     try {
-      answer = Answer(trie, Json::Parse(line, "A request"), random);
+      answer = Answer(trie, line);
     } catch (const Error& error) {
       answer = Json::Object{{"error", error.what()}, {"code", static_cast<int32_t>(error.code())}};
     }

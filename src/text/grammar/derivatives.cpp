@@ -13,27 +13,27 @@ uint32_t OneFewer(uint32_t count) { return count == 0 || count == kUnbounded ? c
 
 }  // namespace
 
-std::span<const Move> Expressions::Moves(Expr expr) {
-  if (facts_[expr].first_move == kUnbounded) Derive(expr);
-  return std::span(moves_).subspan(facts_[expr].first_move, facts_[expr].move_count);
+std::span<const Expr> Expressions::Targets(Expr expr) {
+  if (!IsDerived(expr)) Derive(expr);
+  return std::span(targets_).subspan(facts_[expr].first_target, facts_[expr].partition.blocks);
 }
 
-std::vector<Move> Expressions::CopyOfMoves(Expr expr) {
-  const std::span<const Move> moves = Moves(expr);
-  budget_.Spend(4 * moves.size());
-  return {moves.begin(), moves.end()};
+Expressions::Derivative Expressions::DerivativeOf(Expr expr) {
+  const std::span<const Expr> targets = Targets(expr);
+  budget_.Spend(targets.size() + 8);
+  return {facts_[expr].partition, {targets.begin(), targets.end()}};
 }
 
 // Parts are derived before the whole, from a stack on the heap.
 void Expressions::Derive(Expr expr) {
   std::vector<Expr> stack = {expr};
   const auto need = [&](Expr part) {
-    if (facts_[part].first_move == kUnbounded) stack.push_back(part);
+    if (!IsDerived(part)) stack.push_back(part);
   };
   while (!stack.empty()) {
     const Expr top = stack.back();
     const size_t height = stack.size();
-    if (facts_[top].first_move != kUnbounded) {
+    if (IsDerived(top)) {
       stack.pop_back();
       continue;
     }
@@ -46,37 +46,23 @@ void Expressions::Derive(Expr expr) {
     }
     if (stack.size() > height) continue;
 
-    const std::vector<Move> moves = MovesOf(top);
-    budget_.Spend(4 * moves.size() + 16);
-    const size_t first = moves_.size();
-    for (const Move& move : moves) {
-      if (move.to == kNothing) continue;
-      if (moves_.size() > first && moves_.back().to == move.to && moves_.back().last + 1 == move.first) {
-        moves_.back().last = move.last;
-      } else {
-        moves_.push_back(move);
-      }
-    }
-    facts_[top].first_move = static_cast<uint32_t>(first);
-    facts_[top].move_count = static_cast<uint32_t>(moves_.size() - first);
+    const auto [partition, targets] = FromParts(top);
+    budget_.Spend(targets.size() + 16);
+    facts_[top].partition = partition;
+    facts_[top].first_target = static_cast<uint32_t>(targets_.size());
+    targets_.insert(targets_.end(), targets.begin(), targets.end());
   }
 }
 
-std::vector<Move> Expressions::MovesOf(Expr expr) {
+Expressions::Derivative Expressions::FromParts(Expr expr) {
   const Node node = Read(expr);
-  std::vector<Move> moves;
-  const auto add_layer = [&](Expr part) {
-    const std::span<const Move> more = Moves(part);
-    budget_.Spend(4 * more.size());
-    moves.insert(moves.end(), more.begin(), more.end());
+  const auto changed = [](Derivative derivative, auto to_new) {
+    for (Expr& target : derivative.targets) target = to_new(target);
+    return derivative;
   };
-  const auto change = [&](auto to_new) {
-    Expr before = kUnbounded;
-    Expr after = kNothing;
-    for (Move& move : moves) {
-      if (move.to != before) after = to_new(before = move.to);
-      move.to = after;
-    }
+  const auto either = [this](Derivative a, const Derivative& b) {
+    a.targets.insert(a.targets.end(), b.targets.begin(), b.targets.end());
+    return Overlay(Op::kOr, {a.partition, b.partition}, a.targets);
   };
   switch (node.op) {
     case Op::kNone:
@@ -84,52 +70,61 @@ std::vector<Move> Expressions::MovesOf(Expr expr) {
       break;
     case Op::kSet: {
       const Words words = nodes_[expr];
-      for (size_t at = 1; at < words.size(); at += 2) moves.push_back({words[at], words[at + 1], kEmptyText});
-      break;
+      std::vector<Partitions::Piece> pieces;
+      for (size_t at = 1; at < words.size(); at += 2) pieces.push_back({words[at], words[at + 1], 0});
+      return {partitions_.Add(pieces, 1, budget_), {kEmptyText}};
     }
     case Op::kLiteral: {
       const char32_t code = texts_[node.a][node.b];
-      return {{code, code, RestOfLiteral(node.a, node.b + 1)}};
+      return FromMoves({{code, code, RestOfLiteral(node.a, node.b + 1)}});
     }
-    case Op::kJoin:
-      add_layer(node.a);
-      change([&](Expr to) { return Join(to, node.b); });
-      if (!MatchesEmpty(node.a)) break;
-      add_layer(node.b);
-      return Overlay(Op::kOr, moves, 1);
+    case Op::kJoin: {
+      Derivative head = changed(DerivativeOf(node.a), [&](Expr to) { return Join(to, node.b); });
+      if (!MatchesEmpty(node.a)) return head;
+      return either(std::move(head), DerivativeOf(node.b));
+    }
     case Op::kOr:
     case Op::kAnd: {
-      const std::vector<Expr> parts = Parts(expr);
-      for (const Expr part : parts) add_layer(part);
-      return Overlay(node.op, moves, node.op == Op::kOr ? 1 : parts.size());
+      std::vector<Partition> layers;
+      std::vector<Expr> all;
+      for (const Expr part : Parts(expr)) {
+        const std::span<const Expr> targets = Targets(part);
+        budget_.Spend(targets.size() + 2);
+        all.insert(all.end(), targets.begin(), targets.end());
+        layers.push_back(facts_[part].partition);
+      }
+      return Overlay(node.op, layers, all);
     }
-    case Op::kNot:
-      add_layer(kAnyCharacter);
-      change([](Expr) { return kNothing; });
-      add_layer(node.a);
-      moves = Overlay(Op::kOr, moves, 1);
-      change([&](Expr to) { return Not(to); });
-      break;
+    case Op::kNot: {
+      Derivative everywhere = changed(DerivativeOf(kAnyCharacter), [](Expr) { return kNothing; });
+      return changed(either(std::move(everywhere), DerivativeOf(node.a)), [&](Expr to) { return Not(to); });
+    }
     case Op::kRepeat: {
       const Expr rest = Repeat(node.a, OneFewer(node.b), OneFewer(node.c));
-      add_layer(node.a);
-      change([&](Expr to) { return Join(to, rest); });
-      break;
+      return changed(DerivativeOf(node.a), [&](Expr to) { return Join(to, rest); });
     }
     case Op::kLength:
-      add_layer(node.a);
-      change([&](Expr to) { return Length(to, OneFewer(node.b), OneFewer(node.c)); });
-      break;
+      return changed(DerivativeOf(node.a), [&](Expr to) { return Length(to, OneFewer(node.b), OneFewer(node.c)); });
     case Op::kMultiple:
-      return MovesOfMultiple(node);
+      return FromMoves(MovesOfMultiple(node));
     case Op::kQuoted:
-      return MovesInQuotes(node);
+      return DerivativeInQuotes(node);
     case Op::kEscape:
-      return MovesAfterBackslash(node);
+      return FromMoves(MovesAfterBackslash(node));
     case Op::kHex:
-      return MovesInHex(node);
+      return FromMoves(MovesInHex(node));
   }
-  return moves;
+  return FromMoves({});
+}
+
+Expressions::Derivative Expressions::FromMoves(const std::vector<Move>& moves) {
+  std::vector<Partitions::Piece> pieces(moves.size());
+  std::vector<Expr> targets(moves.size());
+  for (uint32_t at = 0; at < moves.size(); ++at) {
+    pieces[at] = {moves[at].first, moves[at].last, at};
+    targets[at] = moves[at].to;
+  }
+  return {partitions_.Add(pieces, pieces.size(), budget_), std::move(targets)};
 }
 
 std::vector<Move> Expressions::MovesOfMultiple(const Node& node) {
@@ -143,31 +138,18 @@ std::vector<Move> Expressions::MovesOfMultiple(const Node& node) {
   return moves;
 }
 
-// Cuts overlapping moves into disjoint ones, and combines the targets wherever at least `layers` of them lie.
-std::vector<Move> Expressions::Overlay(Op op, const std::vector<Move>& moves, size_t layers) {
-  std::vector<uint32_t> cuts;
-  cuts.reserve(2 * moves.size());
-  for (const Move& move : moves) cuts.insert(cuts.end(), {move.first, move.last + 1});
-  SortUnique(cuts);
-  std::vector<uint64_t> covers;  // a piece's index, then a target
-  covers.reserve(2 * moves.size());
-  for (const Move& move : moves) {
-    for (auto cut = std::ranges::lower_bound(cuts, uint32_t{move.first}); *cut <= move.last; ++cut) {
-      budget_.Spend(8);
-      covers.push_back(static_cast<uint64_t>(cut - cuts.begin()) << 32 | move.to);
-    }
+Expressions::Derivative Expressions::Overlay(Op op, const std::vector<Partition>& layers,
+                                             const std::vector<Expr>& targets) {
+  const Partitions::Overlay& overlay = partitions_.Lay(layers, budget_);
+  budget_.Spend(4 * overlay.sources.size());
+  Derivative combined = {overlay.partition, {}};
+  std::vector<Expr> parts;
+  for (auto source = overlay.sources.begin(); source != overlay.sources.end();) {
+    parts.resize(*source++);
+    for (Expr& part : parts) part = targets[*source++];
+    combined.targets.push_back(op == Op::kAnd && parts.size() < layers.size() ? kNothing : Combine(op, parts));
   }
-  std::sort(covers.begin(), covers.end());
-  std::vector<Move> pieces;
-  pieces.reserve(cuts.size());
-  std::vector<Expr> targets;
-  for (size_t at = 0; at < covers.size();) {
-    const size_t piece = covers[at] >> 32;
-    targets.clear();
-    for (; at < covers.size() && covers[at] >> 32 == piece; ++at) targets.push_back(static_cast<Expr>(covers[at]));
-    if (targets.size() >= layers) pieces.push_back({cuts[piece], cuts[piece + 1] - 1, Combine(op, targets)});
-  }
-  return pieces;
+  return combined;
 }
 
 // A*, for the shortest match. What lies on the way to one is alive; if there is none, all that was seen is dead.
@@ -181,15 +163,15 @@ bool Expressions::Search(Expr start) {
     queue.pop();
     // Without its count the inner expression has few states, and it is never a kLength itself.
     if (facts_[expr].op == Op::kLength && !MatchesSome(Read(expr).a)) continue;
-    for (const Move& move : Moves(expr)) {
+    for (const Expr to : Targets(expr)) {
       budget_.Spend(16);
-      const Facts& facts = facts_[move.to];
+      const Facts& facts = facts_[to];
       if (facts.life == Life::kAlive) {
         for (Expr on_way = expr; on_way != kNothing; on_way = came_from[on_way]) facts_[on_way].life = Life::kAlive;
         return true;
       }
-      if (facts.life == Life::kUnknown && came_from.emplace(move.to, expr).second) {
-        queue.emplace(total - to_go + 1 + facts.shortest, facts.shortest, move.to);
+      if (facts.life == Life::kUnknown && came_from.emplace(to, expr).second) {
+        queue.emplace(total - to_go + 1 + facts.shortest, facts.shortest, to);
       }
     }
   }
@@ -198,21 +180,16 @@ bool Expressions::Search(Expr start) {
 }
 
 Move Expressions::Follow(Expr expr, char32_t code) {
-  const std::span<const Move> moves = Moves(expr);
-  const auto found = std::ranges::lower_bound(moves, code, {}, &Move::last);
-  if (found == moves.end() || found->first > code) {
-    return {found == moves.begin() ? 0 : (found - 1)->last + 1, found == moves.end() ? kUnbounded : found->first - 1,
-            kNothing};
-  }
-  Move move = *found;
-  if (!MatchesSome(move.to)) move.to = kNothing;
-  return move;
+  const std::span<const Expr> targets = Targets(expr);
+  const auto [first, last, block] = partitions_.Find(facts_[expr].partition, code);
+  const Expr to = block == Partitions::kNoBlock ? kNothing : targets[block];
+  return {first, last, MatchesSome(to) ? to : kNothing};
 }
 
 bool Expressions::MatchesMoreThanEmpty(Expr expr) {
   if (!MatchesEmpty(expr)) return MatchesSome(expr);
   if (facts_[expr].exact) return facts_[expr].longest > 0;
-  return std::ranges::any_of(CopyOfMoves(expr), [this](const Move& move) { return MatchesSome(move.to); });
+  return std::ranges::any_of(DerivativeOf(expr).targets, [this](Expr to) { return MatchesSome(to); });
 }
 
 bool Expressions::Matches(Expr expr, std::string_view text) {

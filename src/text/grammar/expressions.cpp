@@ -17,7 +17,8 @@ Expressions::Expressions(CharSet alphabet)
 }
 
 size_t Expressions::bytes() const {
-  return nodes_.bytes() + texts_.bytes() + facts_.size() * sizeof(Facts) + moves_.size() * sizeof(Move);
+  return nodes_.bytes() + texts_.bytes() + partitions_.bytes() + facts_.size() * sizeof(Facts) +
+         targets_.size() * sizeof(Expr);
 }
 
 Expressions::Node Expressions::Read(Expr expr) const {
@@ -164,7 +165,8 @@ Expr Expressions::Within(Expr expr, uint32_t characters, int depth) {
   const Node node = Read(expr);
   switch (node.op) {
     case Op::kQuoted:
-      return Make({Word(Op::kQuoted), inside(node.a), node.b, node.c});
+    case Op::kEscape:
+      return Make({Word(node.op), inside(node.a), node.b, node.c});
     case Op::kRepeat:
       return Repeat(node.a, std::min(node.b, characters + 1), node.c > characters ? kUnbounded : node.c);
     case Op::kLength:

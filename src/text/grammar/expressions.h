@@ -5,12 +5,14 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <map>
 #include <string_view>
 #include <vector>
 
 #include "text/grammar/budget.h"
 #include "text/grammar/char_set.h"
 #include "text/grammar/interner.h"
+#include "text/grammar/partitions.h"
 
 namespace lodger::grammar {
 
@@ -103,8 +105,8 @@ class Expressions {
     uint32_t longest = kUnbounded;
     uint32_t gap = 0;              // if `exact`, no two successive lengths of matches differ by more
     uint32_t finish = kUnbounded;  // any beginning of a match can be completed within this many characters
-    uint32_t first_move = kUnbounded;
-    uint32_t move_count = 0;
+    Partition partition;           // once it is derived: each block leads to one of `targets_`, from `first_target` on
+    uint32_t first_target = 0;
     Op op = Op::kNone;
     Life life = Life::kUnknown;
     bool matches_empty = false;
@@ -118,6 +120,11 @@ class Expressions {
   struct Node {
     Op op;
     uint32_t a, b, c, d, e, f;
+  };
+
+  struct Derivative {
+    Partition partition;
+    std::vector<Expr> targets;  // for each block
   };
 
   static uint32_t Word(Op op) { return static_cast<uint32_t>(op); }
@@ -142,16 +149,19 @@ class Expressions {
   Facts FactsOfLength(const Node& node) const;
 
   // derivatives.cpp
-  std::span<const Move> Moves(Expr expr);  // sorted; valid until the next call. Some may lead to no match.
-  std::vector<Move> CopyOfMoves(Expr expr);
+  bool IsDerived(Expr expr) const { return facts_[expr].partition.id != Partition().id; }
+  std::span<const Expr> Targets(Expr expr);  // valid until the next call; some may match nothing
+  Derivative DerivativeOf(Expr expr);
   void Derive(Expr expr);
-  std::vector<Move> MovesOf(Expr expr);
+  Derivative FromParts(Expr expr);
+  Derivative FromMoves(const std::vector<Move>& moves);
+  Derivative Overlay(Op op, const std::vector<Partition>& layers, const std::vector<Expr>& targets);
   std::vector<Move> MovesOfMultiple(const Node& node);
-  std::vector<Move> Overlay(Op op, const std::vector<Move>& moves, size_t layers);
   bool Search(Expr start);
 
   // quoting.cpp
-  std::vector<Move> MovesInQuotes(const Node& node);
+  Derivative DerivativeInQuotes(const Node& node);
+  Partition PartitionInQuotes(Partition content, char32_t quote);
   std::vector<Move> MovesAfterBackslash(const Node& node);
   std::vector<Move> MovesInHex(const Node& node);
   bool MayEscape(const Node& node, char32_t first, char32_t last);
@@ -165,7 +175,9 @@ class Expressions {
   Interner nodes_;
   Interner texts_;
   std::vector<Facts> facts_;
-  std::vector<Move> moves_;
+  Partitions partitions_;
+  std::map<std::pair<uint32_t, char32_t>, Partition> quoted_partitions_;  // by the content's and the quote
+  std::vector<Expr> targets_;
 };
 
 }  // namespace lodger::grammar

@@ -12,7 +12,6 @@ constexpr std::string_view kDate =
 constexpr std::string_view kTime =
     R"(([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](\.[0-9]{1,9})?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9]))";
 constexpr std::string_view kOctet = "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])";
-constexpr std::string_view kLabel = "[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?";
 constexpr std::string_view kPointer = "(/([^/~]|~[01])*)*";
 
 // Formats that tell a program how to use a value, and that any string or number fits.
@@ -26,6 +25,14 @@ std::string DurationPattern() {
   const std::string_view n = "[0-9]{1,6}";
   const std::string time = Concat("T(", n, "H(", n, "M(", n, "S)?)?|", n, "M(", n, "S)?|", n, "S)");
   return Concat("P((", n, "Y(", n, "M(", n, "D)?)?|", n, "M(", n, "D)?|", n, "D)(", time, ")?|", time, "|", n, "W)");
+}
+
+// Up to 63 characters. Hyphens in the third and fourth places would promise valid Punycode.
+std::string LabelPattern() {
+  const std::string_view end = "[A-Za-z0-9]";
+  const std::string_view inner = "[A-Za-z0-9-]";
+  return Concat(end, "(", end, "|", inner, "(", end, "(", inner, "{0,59}", end, ")?|-", end, "(", inner, "{0,58}", end,
+                ")?))?");
 }
 
 std::string Ipv4Pattern() { return Concat(kOctet, "(\\.", kOctet, "){3}"); }
@@ -72,10 +79,11 @@ std::optional<Format> FindFormat(std::string_view name) {
   if (name == "time") return Format{std::string(kTime)};
   if (name == "date-time") return Format{Concat(kDate, "T", kTime)};
   if (name == "duration") return Format{DurationPattern()};
-  if (name == "hostname" || name == "idn-hostname") return Format{Concat(kLabel, "(\\.", kLabel, ")*"), 253};
+  if (name == "hostname" || name == "idn-hostname")
+    return Format{Concat(LabelPattern(), "(\\.", LabelPattern(), ")*"), 253};
   if (name == "email" || name == "idn-email") {
     const std::string_view word = "[A-Za-z0-9!#$%&'*+/=?^_`{|}~-]+";
-    return Format{Concat(word, "(\\.", word, ")*@(", kLabel, "\\.)+[A-Za-z]{2,63}"), 254};
+    return Format{Concat(word, "(\\.", word, ")*@(", LabelPattern(), "\\.)+[A-Za-z]{2,63}"), 254};
   }
   if (name == "ipv4") return Format{Ipv4Pattern()};
   if (name == "ipv6") return Format{Ipv6Pattern()};

@@ -41,6 +41,20 @@ class Interner {
   std::vector<Slot> slots_ = std::vector<Slot>(kFirstSlots);
 };
 
+// Among sorted records of `width` words, the offset of the first whose word at `field` is not below `key`.
+inline size_t FindRecord(Words words, size_t width, size_t field, uint32_t key) {
+  size_t low = 0;
+  for (size_t high = words.size() / width; low < high;) {
+    const size_t middle = (low + high) / 2;
+    if (words[middle * width + field] < key) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low * width;
+}
+
 template <class T>
 void SortUnique(std::vector<T>& values) {
   std::sort(values.begin(), values.end());

@@ -35,16 +35,8 @@ void Parser::Return(Frame frame) {
   if (frame.row == kOutside) expected_.can_end = true;
   if (frame.row >= kOutside) return;  // a caller in this row has already stepped over an empty match
   const Words row = rows_[frame.row];
-  size_t low = 0;
-  for (size_t high = row.size() / kWaitingWords; low < high;) {
-    const size_t middle = (low + high) / 2;
-    if (row[middle * kWaitingWords] < frame.callee) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  for (size_t at = low * kWaitingWords; at < row.size() && row[at] == frame.callee; at += kWaitingWords) {
+  size_t at = FindRecord(row, kWaitingWords, 0, frame.callee);
+  for (; at < row.size() && row[at] == frame.callee; at += kWaitingWords) {
     Add({{row[at + 1]}, row[at + 2], {row[at + 3] == kThisRow ? frame.row : row[at + 3], row[at + 4]}});
   }
 }

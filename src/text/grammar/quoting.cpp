@@ -48,28 +48,34 @@ Expr Expressions::AfterCharacter(const Node& node, char32_t code) {
   return rest == kNothing ? kNothing : Make({Word(Op::kQuoted), rest, node.b, node.c});
 }
 
-std::vector<Move> Expressions::MovesInQuotes(const Node& node) {
-  const char32_t quote = node.b;
+// The content's blocks, as far as they can be written bare, then one for the quote and one for the backslash.
+Partition Expressions::PartitionInQuotes(Partition content, char32_t quote) {
+  Partition& known = quoted_partitions_[{content.id, quote}];
+  if (known.blocks > 0) return known;
   const CharRange unescaped[] = {{' ', quote - 1}, {quote + 1, '\\' - 1}, {'\\' + 1, kLastCharacter}};
-  std::vector<Move> moves;
-  if (MatchesEmpty(node.a)) moves.push_back({quote, quote, kEmptyText});
-  if (spells_escapes_ && MayEscape(node, 0, kLastCharacter)) {
-    moves.push_back({'\\', '\\', Make({Word(Op::kEscape), node.a, node.b, node.c})});
-  }
   const std::vector<CharRange>& spelled = alphabet_.ranges();
-  for (const Move& move : CopyOfMoves(node.a)) {
-    const Expr to = AfterCharacter(node, move.first);
-    auto range = std::ranges::lower_bound(spelled, move.first, {}, &CharRange::last);
-    for (; range != spelled.end() && range->first <= move.last; ++range) {
+  std::vector<Partitions::Piece> pieces = {{quote, quote, content.blocks}, {'\\', '\\', content.blocks + 1}};
+  for (const Partitions::Piece& piece : partitions_.PiecesOf(content)) {
+    auto range = std::ranges::lower_bound(spelled, piece.first, {}, &CharRange::last);
+    for (; range != spelled.end() && range->first <= piece.last; ++range) {
       for (const CharRange& allowed : unescaped) {
-        const char32_t first = std::max({move.first, range->first, allowed.first});
-        const char32_t last = std::min({move.last, range->last, allowed.last});
-        if (first <= last) moves.push_back({first, last, to});
+        const char32_t first = std::max({piece.first, range->first, allowed.first});
+        const char32_t last = std::min({piece.last, range->last, allowed.last});
+        if (first <= last) pieces.push_back({first, last, piece.block});
       }
     }
   }
-  std::ranges::sort(moves, {}, &Move::first);
-  return moves;
+  std::ranges::sort(pieces, {}, &Partitions::Piece::first);
+  return known = partitions_.Add(pieces, content.blocks + 2, budget_);
+}
+
+Expressions::Derivative Expressions::DerivativeInQuotes(const Node& node) {
+  auto [partition, targets] = DerivativeOf(node.a);
+  for (Expr& to : targets) to = MatchesSome(to) ? Make({Word(Op::kQuoted), to, node.b, node.c}) : kNothing;
+  const bool escapes = spells_escapes_ && MayEscape(node, 0, kLastCharacter);
+  targets.push_back(MatchesEmpty(node.a) ? kEmptyText : kNothing);
+  targets.push_back(escapes ? Make({Word(Op::kEscape), node.a, node.b, node.c}) : kNothing);
+  return {PartitionInQuotes(partition, node.b), std::move(targets)};
 }
 
 std::vector<Move> Expressions::MovesAfterBackslash(const Node& node) {

@@ -235,8 +235,11 @@ class SchemaReader {
     }
     const std::optional<Format> format = FindFormat(name);
     if (format && !format->pattern.empty()) node.texts.push_back(AddText(format->pattern, true, format->max_length));
-    // Zod writes each of its own formats beside the pattern that defines it.
-    if (!format && now_.schema->Find("pattern") == nullptr) {
+    // Zod writes each of its own formats beside the pattern that defines it, or beside an allOf of several.
+    const auto has_pattern = [](const Json& schema) { return schema.Find("pattern") != nullptr; };
+    const Json* all = now_.schema->Find("allOf");
+    const bool has_several = all != nullptr && all->is_array() && std::ranges::any_of(all->AsArray(""), has_pattern);
+    if (!format && !has_pattern(*now_.schema) && !has_several) {
       Fail(ErrorCode::kUnsupported, " is ", Quoted(name),
            ", which cannot be enforced. Remove it, or add a \"pattern\".");
     }

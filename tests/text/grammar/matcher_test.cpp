@@ -113,7 +113,7 @@ TEST(Matcher, MasksAgreeWithSingleTokensAndNeverLeadToADeadEnd) {
       value(R"({"type": "string", "pattern": "^[^1]*1a$", "minLength": 9, "maxLength": 50})"),
       value(R"({"type": "string", "pattern": "^(aaa|bb  b)+$", "minLength": 40, "maxLength": 40})"),
       value(R"({"type": "object", "minProperties": 1, "properties": {"ab": {"enum": ["é", 1]}}})"),
-      FromRegex(R"((?!.*ab)(?=.*1)[^"]{3,70}[é模-🙂])", trie),
+      FromRegex(R"((?!.*ab)(?=.*1)[^"]{3,70}\p{Lo})", trie),
       FromGbnf(R"(root ::= c{0,40} <|q|> root | "\"" c ::= [^\n] | "\n" c)", trie),
       Compose([](Builder& b) { return b.Sequence({b.TextThrough("ab,"), b.Text({"bb"}), b.Token(kControlToken)}); },
               trie),
