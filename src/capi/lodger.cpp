@@ -119,11 +119,11 @@ lodger_error* lodger_render_prompt(lodger_model model, const char* request, uint
   return Guard([&] {
     lodger_buffer*& out = Out(prompt, "prompt");
     const Json body = JsonIn(request, request_size, "request");
-    CheckChatBody(body);
+    const ReplyOptions options = CheckChatBody(body);
     if (model != 0) {
-      out = BufferOf(OpenModel(model)->chat_template().Render(body).text);
+      out = BufferOf(RenderChat(OpenModel(model)->chat_template(), body, options, UnusedInput::kAllow).text.text);
     } else if (body.Given("chat_template") != nullptr) {
-      out = BufferOf(ChatTemplate({}, Json::Object()).Render(body).text);
+      out = BufferOf(RenderChat(ChatTemplate({}, Json::Object()), body, options, UnusedInput::kAllow).text.text);
     } else {
       Fail(ErrorCode::kInvalidArgument, "With no model, the request needs a \"chat_template\" of its own.");
     }

@@ -13,7 +13,7 @@ namespace {
 // A template, or the reason why it cannot be used.
 class Parsed {
  public:
-  explicit Parsed(std::string_view source) : shows_tool_calls_(source.find("tool_calls") != std::string_view::npos) {
+  explicit Parsed(std::string_view source) : source_(source) {
     try {
       template_.emplace(source);
     } catch (const Error& error) {
@@ -25,10 +25,11 @@ class Parsed {
     if (error_) Fail(error_->code(), error_->what());
     return *template_;
   }
-  bool shows_tool_calls() const { return shows_tool_calls_; }
+  const std::string& source() const { return source_; }
+  bool shows_tool_calls() const { return source_.find("tool_calls") != std::string::npos; }
 
  private:
-  bool shows_tool_calls_;
+  std::string source_;
   std::optional<jinja::Template> template_;
   std::optional<Error> error_;
 };
@@ -221,6 +222,11 @@ MarkedText ChatTemplate::Render(const Json& request) const {
   }
   conversation.Finish(prompt);
   return prompt;
+}
+
+ChatTemplate::Traits ChatTemplate::TraitsFor(const Json& request) const {
+  const std::shared_ptr<const Parsed> chosen = state_->Choose(request);
+  return {chosen->source(), chosen->Get().Reads("tools"), chosen->shows_tool_calls()};
 }
 
 void ChatTemplate::RequireAllUsed(const Json& request) const {

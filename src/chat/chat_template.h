@@ -30,6 +30,14 @@ class ChatTemplate {
   // Transformers does.
   void RequireAllUsed(const Json& request) const;
 
+  // Of the template that the request would get.
+  struct Traits {
+    std::string source;
+    bool reads_tools;
+    bool shows_calls;
+  };
+  Traits TraitsFor(const Json& request) const;
+
  private:
   struct State;
   std::unique_ptr<State> state_;

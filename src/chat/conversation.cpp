@@ -104,36 +104,13 @@ Json ParseArguments(const std::string& text, const std::string& where) {
   return arguments;
 }
 
-// A call holds its name and arguments under "function", or directly.
-const Json& FunctionOf(const Json& call) { return call.Given("function") != nullptr ? *call.Given("function") : call; }
-const Json& FunctionOf(Json&& call) = delete;
-
-Json WithParsedArguments(const Json& calls) {
-  Json::Array parsed = calls.AsArray("");
-  for (Json& call : parsed) {
-    const Json* arguments = FunctionOf(call).Given("arguments");
-    if (arguments == nullptr || !arguments->is_string()) continue;
-    Json function = FunctionOf(call);
-    function.Set("arguments", ParseArguments(arguments->AsString(""), "arguments"));
-    if (call.Given("function") != nullptr) {
-      call.Set("function", std::move(function));
-    } else {
-      call = std::move(function);
-    }
-  }
-  return parsed;
-}
-
 // As in Transformers, null fields are left out, and reasoning goes under both names that templates read.
 Value MessageValue(Budget& budget, const Json& message, bool join, bool parse_arguments, std::string_view suffix) {
   Dict dict(budget);
   const auto set = [&](std::string_view key, const Json& value, bool trusted = false) {
     dict.Set(Value::String(budget, key, false), Value::FromJson(budget, value, trusted));
   };
-  const Json* reasoning = nullptr;
-  for (const std::string_view field : kReasoningFields) {
-    if (reasoning == nullptr) reasoning = message.Given(field);
-  }
+  const Json* reasoning = ReasoningOf(message);
   if (reasoning != nullptr) set("thinking", *reasoning);
   for (const auto& [key, value] : message.AsObject("")) {
     if (value.is_null()) continue;
@@ -163,6 +140,31 @@ Json WithSuffix(const Json& content, std::string_view suffix) {
   Json::Array parts = content.AsArray("");
   if (!parts.empty()) parts.back().Set("text", Concat(parts.back().Find("text")->AsString(""), suffix));
   return parts;
+}
+
+const Json* ReasoningOf(const Json& message) {
+  for (const std::string_view field : kReasoningFields) {
+    if (const Json* reasoning = message.Given(field)) return reasoning;
+  }
+  return nullptr;
+}
+
+const Json& FunctionOf(const Json& call) { return call.Given("function") != nullptr ? *call.Given("function") : call; }
+
+Json WithParsedArguments(const Json& calls) {
+  Json::Array parsed = calls.AsArray("");
+  for (Json& call : parsed) {
+    const Json* arguments = FunctionOf(call).Given("arguments");
+    if (arguments == nullptr || !arguments->is_string()) continue;
+    Json function = FunctionOf(call);
+    function.Set("arguments", ParseArguments(arguments->AsString(""), "arguments"));
+    if (call.Given("function") != nullptr) {
+      call.Set("function", std::move(function));
+    } else {
+      call = std::move(function);
+    }
+  }
+  return parsed;
 }
 
 Conversation::Conversation(const Json& request) : request_(request), messages_(MessagesOf(request)) {

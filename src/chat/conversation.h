@@ -19,6 +19,14 @@ inline constexpr std::string_view kThinkVariable = "enable_thinking";
 std::string TextOf(const Json& content);
 Json WithSuffix(const Json& content, std::string_view suffix);
 
+// Under whichever name the message has it; null if it has none.
+const Json* ReasoningOf(const Json& message);
+// A call holds its name and arguments under "function", or directly.
+const Json& FunctionOf(const Json& call);
+const Json& FunctionOf(Json&& call) = delete;
+// Checked calls, with any JSON text of their arguments turned into the object.
+Json WithParsedArguments(const Json& calls);
+
 // Refers to the request, which must outlive it.
 class Conversation {
  public:

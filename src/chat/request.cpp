@@ -44,13 +44,10 @@ struct UnsupportedKey {
   std::string_view key;
   std::string_view neutral;
 };
-constexpr std::array<UnsupportedKey, 15> kUnsupportedKeys = {{
+constexpr std::array<UnsupportedKey, 12> kUnsupportedKeys = {{
     {"n", "1"},
     {"best_of", "1"},
     {"echo", "false"},
-    {"response_format", R"({"type":"text"})"},
-    {"tool_choice", R"("auto")"},
-    {"parallel_tool_calls", "true"},
     {"modalities", R"(["text"])"},
     {"suffix", ""},
     {"functions", ""},
@@ -150,6 +147,19 @@ std::optional<int32_t> ReadTopLogprobs(OptionReader& reader) {
   return std::nullopt;
 }
 
+void RefuseWhatDefeatsTheShape(const Request& request) {
+  const ReplyOptions& reply = request.reply;
+  if (reply.constraint && !request.stop.empty()) {
+    Fail(ErrorCode::kInvalidArgument, "\"stop\" cannot go with ", Quoted(reply.constraint->key),
+         ", since it could cut the reply where it is not valid. Leave it out: the reply ends with its constraint.");
+  }
+  if (request.ignore_eos && (reply.constraint || !reply.tools.empty())) {
+    Fail(ErrorCode::kInvalidArgument, "\"ignore_eos\" cannot go with ",
+         Quoted(reply.constraint ? reply.constraint->key : "tools"),
+         ", since the reply cannot run on past its end and stay valid. Leave it out.");
+  }
+}
+
 Request ReadRequest(const Json& body, const SamplingDefaults& defaults, int64_t fresh_seed) {
   OptionReader reader(body, kRequest);
   Request request;
@@ -161,6 +171,7 @@ Request ReadRequest(const Json& body, const SamplingDefaults& defaults, int64_t 
     }
   }
   for (const std::string_view key : kEnvelopeKeys) reader.Take(key);
+  for (const std::string_view key : kReplyKeys) reader.Take(key);
   for (const UnsupportedKey& unsupported : kUnsupportedKeys) reader.Take(unsupported.key);
   request.continues_text = request.prompt != nullptr || reader.Bool("continue_final_message").value_or(false);
   request.sampling = ReadSampling(reader, defaults, fresh_seed);
@@ -210,6 +221,8 @@ Json SamplingDefaults::Describe() const {
 Request ParseRequest(const Json& body, const SamplingDefaults& defaults, int64_t fresh_seed) {
   Request request = ReadRequest(body, defaults, fresh_seed);
   RefuseUnsupported(body);
+  request.reply = ReplyOptions::Of(body);
+  RefuseWhatDefeatsTheShape(request);
   if (request.prompt == nullptr && body.Given("messages") == nullptr) {
     Fail(ErrorCode::kInvalidArgument, "The request needs \"messages\" or a \"prompt\".");
   }
@@ -220,9 +233,15 @@ Request ParseRequest(const Json& body, const SamplingDefaults& defaults, int64_t
   return request;
 }
 
-void CheckChatBody(const Json& body) {
+ReplyOptions CheckChatBody(const Json& body) {
   ReadRequest(body, {}, 0);
   if (body.Given("messages") == nullptr) Fail(ErrorCode::kInvalidArgument, "The request needs \"messages\".");
+  try {
+    return ReplyOptions::Of(body);
+  } catch (const Error&) {
+    if (body.Given("parse_reply") != nullptr) throw;
+    return {};  // the template can still show what it makes of such a request
+  }
 }
 
 }  // namespace lodger

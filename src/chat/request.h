@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/json.h"
+#include "chat/reply_options.h"
 
 namespace lodger {
 
@@ -50,6 +51,7 @@ struct Request {
   std::vector<std::string> stop;
   std::optional<int32_t> top_logprobs;  // absent if no log-probabilities are wanted
   bool ignore_eos = false;
+  ReplyOptions reply;
 };
 
 // Checks all of the body except what the chat template reads and the range of token ids. `fresh_seed` is the seed if
@@ -57,6 +59,6 @@ struct Request {
 Request ParseRequest(const Json& body, const SamplingDefaults& defaults, int64_t fresh_seed);
 
 // For a body that is only rendered, where the keys of OpenAI's that we could not honour do no harm.
-void CheckChatBody(const Json& body);
+ReplyOptions CheckChatBody(const Json& body);
 
 }  // namespace lodger

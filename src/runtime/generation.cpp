@@ -13,13 +13,6 @@ bool HasPenalty(const SamplingOptions& options) {
   return options.repeat_penalty != 1 || options.presence_penalty != 0 || options.frequency_penalty != 0;
 }
 
-// The space that SentencePiece puts before a text is no part of it, but a space after earlier text is.
-bool BeginsText(std::span<const int32_t> prompt, const Request& request, const Tokenizer& tokenizer) {
-  return !request.continues_text || std::all_of(prompt.begin(), prompt.end(), [&](int32_t id) {
-    return id < tokenizer.size() && tokenizer.IsControl(id);
-  });
-}
-
 // The next turn of a chat repeats this prompt up to the end of its last message, but a template may write the opening
 // of the reply differently once that reply is history. The same place serves a prompt that is repeated, since few
 // tokens follow it. Where no message ends, the tail is one that a step reads about as fast as a single token.
@@ -45,17 +38,37 @@ Json ToJson(std::span<const Candidate> logprobs, size_t tokens) {
   return result;
 }
 
+Json ToJson(const std::vector<CallDelta>& calls) {
+  Json::Array result;
+  for (const CallDelta& call : calls) {
+    Json& delta = result.emplace_back(Json::Object{{"index", call.index}});
+    if (!call.id.empty()) {
+      delta.Set("id", call.id);
+      delta.Set("name", call.name);
+    }
+    delta.Set("arguments", call.arguments);
+  }
+  return result;
+}
+
+// A stream may outlive its model, and must not then hold the trie of its vocabulary.
+std::optional<Constraint> TakeConstraint(ReplyPlan& plan, const std::vector<int32_t>& end_tokens) {
+  if (!plan.grammar) return std::nullopt;
+  return Constraint(std::move(plan.grammar), end_tokens);
+}
+
 }  // namespace
 
-Generation::Generation(std::vector<int32_t> prompt, const Request& request, GenerationSetting setting)
+Generation::Generation(std::vector<int32_t> prompt, const Request& request, ReplyPlan plan, GenerationSetting setting)
     : setting_(std::move(setting)),
       sampling_(request.sampling),
       max_tokens_(request.max_tokens),
       top_logprobs_(request.top_logprobs),
       ignore_eos_(request.ignore_eos),
+      parse_(plan.parse),
       prompt_tokens_(static_cast<int32_t>(prompt.size())),
-      text_(request.stop,
-            setting_.tokenizer->strips_leading_space() && BeginsText(prompt, request, *setting_.tokenizer)) {
+      constraint_(TakeConstraint(plan, setting_.end_tokens)),
+      reader_(std::move(plan), request.stop) {
   tokens = std::move(prompt);
   first_output = prompt_tokens_ - 1;
   uses_cache = true;
@@ -63,8 +76,8 @@ Generation::Generation(std::vector<int32_t> prompt, const Request& request, Gene
   if (sampling_.repeat_penalty != 1) {
     for (const int32_t token : tokens) counts_[token] = 0;
   }
-  if (max_tokens_ == 0) {
-    Finish(Ending::kMaxTokens);
+  if (max_tokens_ == 0 || (constraint_ && constraint_->MustEnd())) {
+    Finish(max_tokens_ == 0 ? Ending::kMaxTokens : Ending::kStop);
     abandoned = true;
   }
 }
@@ -78,7 +91,8 @@ void Generation::Start(int32_t cached_tokens) {
 
 void Generation::Accept(std::span<const float> logits, Sampler& sampler) {
   const double draw = UniformDraw(sampling_.seed, static_cast<int32_t>(tokens.size()));
-  const int32_t token = sampler.Sample(logits, sampling_, counts_, draw);
+  const int32_t token = sampler.Sample(logits, sampling_, counts_, draw, constraint_ ? &*constraint_ : nullptr);
+  if (constraint_) constraint_->Advance(token);
   std::span<const Candidate> logprobs;
   if (top_logprobs_) logprobs = sampler.LogProbabilities(logits, token, *top_logprobs_);
   {
@@ -101,17 +115,15 @@ Generation::Ending Generation::Add(int32_t token, std::span<const Candidate> log
   const std::vector<int32_t>& ends = setting_.end_tokens;
   if (!ignore_eos_ && std::find(ends.begin(), ends.end(), token) != ends.end()) return Ending::kStop;
   const Tokenizer& tokenizer = *setting_.tokenizer;
-  if (IsHiddenInReply(tokenizer, token)) {
-    if (text_.IsStop(tokenizer.Piece(token))) return Ending::kStop;
-  } else {
-    text_.Append(tokenizer.Piece(token));
-    if (text_.stopped()) return Ending::kStop;
-  }
+  const bool hidden = parse_ || setting_.shows_markers ? IsHiddenInReply(tokenizer, token) : tokenizer.IsControl(token);
+  reader_.Add(token, tokenizer.Piece(token), hidden);
+  if (reader_.stop() != nullptr || (constraint_ && constraint_->MustEnd())) return Ending::kStop;
   if (generated_ == max_tokens_) return Ending::kMaxTokens;
   return prompt_tokens_ + generated_ == setting_.context ? Ending::kContextFull : Ending::kNone;
 }
 
 void Generation::End(std::optional<Failure> failure) noexcept {
+  constraint_.reset();
   const std::lock_guard lock(mutex_);
   if (ending_ != Ending::kNone || !failure) return;
   failure_ = std::move(*failure);
@@ -133,11 +145,11 @@ void Generation::Finish(Ending ending) noexcept {
 
 Json Generation::Summary() const {
   const char* reason = "length";
-  if (ending_ == Ending::kStop || text_.stopped()) reason = "stop";
+  if (ending_ == Ending::kStop || reader_.stop() != nullptr) reason = reader_.has_calls() ? "tool_calls" : "stop";
   if (ending_ == Ending::kCancelled) reason = "cancelled";
-  return Json::Object{
+  Json summary = Json::Object{
       {"finish_reason", reason},
-      {"context_full", ending_ == Ending::kContextFull && !text_.stopped()},
+      {"context_full", ending_ == Ending::kContextFull && reader_.stop() == nullptr},
       {"prompt_tokens", prompt_tokens_},
       {"cached_tokens", cached_tokens_},
       {"device", setting_.device},
@@ -146,6 +158,9 @@ Json Generation::Summary() const {
        Json::Object{
            {"load_ms", setting_.load_ms}, {"prompt_ms", first_token_ms_}, {"generate_ms", end_ms_ - first_token_ms_}}},
   };
+  if (reader_.stop() != nullptr) summary.Set("stop_sequence", *reader_.stop());
+  if (parse_) summary.Set("reasoning_tokens", reader_.reasoning_tokens());
+  return summary;
 }
 
 StreamEvent Generation::Next(int32_t timeout_ms) {
@@ -157,21 +172,29 @@ StreamEvent Generation::Next(int32_t timeout_ms) {
     return {};
   }
   if (ending_read_) return {std::nullopt, true};
-  if (ending_ != Ending::kNone) text_.Flush();
-  if (ending_ == Ending::kFailed && unread_tokens_.empty() && text_.ready().empty()) failure_.Throw();
+  if (ending_ != Ending::kNone) reader_.Finish(/*cut=*/ending_ != Ending::kStop);
+  if (ending_ == Ending::kFailed && unread_tokens_.empty() && !reader_.has_ready()) failure_.Throw();
 
   const bool last = ending_ != Ending::kNone && ending_ != Ending::kFailed;
-  const std::string text(text_.ready());
   const std::vector<int32_t> ids = unread_tokens_;
   const std::vector<Candidate> logprobs = unread_logprobs_;
-  const Json summary = last ? Summary() : Json(Json::Object());
-  text_.DropReady();
+  Json summary = last ? Summary() : Json(Json::Object());
+  if (parse_ && !any_read_) {
+    summary.Set("prompt_tokens", prompt_tokens_);
+    summary.Set("cached_tokens", cached_tokens_);
+  }
+  const ReplyParts parts = reader_.TakeReady();
+  any_read_ = true;
   unread_tokens_.clear();
   unread_logprobs_.clear();
   ending_read_ = last;
   lock.unlock();
 
-  Json event = Json::Object{{"text", text}, {"tokens", Json::Array(ids.begin(), ids.end())}};
+  Json event = Json::Object{{"text", parts.text}, {"tokens", Json::Array(ids.begin(), ids.end())}};
+  if (parse_) {
+    event.Set("reasoning", parts.reasoning);
+    event.Set("tool_calls", ToJson(parts.calls));
+  }
   if (top_logprobs_) event.Set("logprobs", ToJson(logprobs, ids.size()));
   for (const auto& [key, value] : summary.AsObject("")) event.Set(key, value);
   return {std::move(event), last};

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "base/json.h"
+#include "chat/reply_reader.h"
 #include "chat/request.h"
 #include "runtime/engine.h"
-#include "runtime/reply_text.h"
 #include "runtime/stopwatch.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -24,6 +24,7 @@ struct GenerationSetting {
   int32_t context = 0;
   std::string device;
   double load_ms = 0;
+  bool shows_markers = true;  // in a reply that is not parsed; see IsHiddenInReply
 };
 
 struct StreamEvent {
@@ -34,7 +35,7 @@ struct StreamEvent {
 class Generation final : public Job {
  public:
   // The prompt is not empty, and shorter than the context.
-  Generation(std::vector<int32_t> prompt, const Request& request, GenerationSetting setting);
+  Generation(std::vector<int32_t> prompt, const Request& request, ReplyPlan plan, GenerationSetting setting);
 
   // Gives all that has come since the last event, waiting for as long as it takes if `timeout_ms` is negative. After
   // a failure, gives what came before it and then throws.
@@ -58,12 +59,14 @@ class Generation final : public Job {
   const std::optional<int32_t> max_tokens_;
   const std::optional<int32_t> top_logprobs_;
   const bool ignore_eos_;
+  const bool parse_;
   const int32_t prompt_tokens_;
   TokenCounts counts_;  // empty if no penalty applies
+  std::optional<Constraint> constraint_;  // only the engine's thread uses it
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  ReplyText text_;
+  ReplyReader reader_;
   std::vector<int32_t> unread_tokens_;
   std::vector<Candidate> unread_logprobs_;  // for each token, its own and then the likeliest
   int32_t generated_ = 0;
@@ -73,6 +76,7 @@ class Generation final : public Job {
   double end_ms_ = 0;
   Ending ending_ = Ending::kNone;
   Failure failure_;
+  bool any_read_ = false;
   bool ending_read_ = false;
 };
 

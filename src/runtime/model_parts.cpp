@@ -65,6 +65,11 @@ const ChatTemplate& ModelParts::chat_template() {
   return chat_template_.Get([&] { return ReadChatTemplate(*files_); });
 }
 
+const ReplyVocabulary& ModelParts::reply_vocabulary() {
+  return reply_vocabulary_.Get(
+      [&] { return std::make_unique<ReplyVocabulary>(tokenizer(), EndTokensOf(generation_config(), tokenizer())); });
+}
+
 const Blueprint& ModelParts::blueprint() {
   return blueprint_.Get([&] { return std::make_unique<Blueprint>(*files_, *backend_, options_); });
 }
@@ -120,7 +125,7 @@ std::string ModelParts::Detokenize(std::span<const int32_t> ids, bool special) {
   return lodger::Detokenize(tokenizer(), ids, special, id_count);
 }
 
-std::vector<int32_t> ModelParts::PromptOf(const Json& body, const Request& request) {
+std::vector<int32_t> ModelParts::PromptOf(const Json& body, const Request& request, ChatPrompt& chat) {
   const int32_t vocabulary = blueprint().plan.vocabulary;
   std::vector<int32_t> ids;
   if (request.prompt != nullptr && request.prompt->is_array()) {
@@ -134,9 +139,8 @@ std::vector<int32_t> ModelParts::PromptOf(const Json& body, const Request& reque
   if (request.prompt != nullptr) {
     ids = Tokenize(tokenizer(), request.prompt->AsString(""), /*special=*/true);
   } else {
-    const MarkedText prompt = chat_template().Render(body);
-    chat_template().RequireAllUsed(body);
-    ids = tokenizer().Encode(prompt.text, prompt.trusted);
+    chat = RenderChat(chat_template(), body, request.reply, UnusedInput::kRefuse);
+    ids = tokenizer().Encode(chat.text.text, chat.text.trusted);
   }
   AddBos(tokenizer(), ids);
   RequireKnownTokens(tokenizer(), ids, vocabulary, "The prompt");
@@ -154,7 +158,8 @@ std::shared_ptr<Generation> ModelParts::Generate(const Json& body) {
   blueprint().RequireTask(Task::kGenerate, "generate");
   const Plan& plan = blueprint().plan;
   for (const auto& [id, bias] : request.sampling.logit_bias) CheckTokenId(id, plan.vocabulary, "\"logit_bias\"");
-  std::vector<int32_t> prompt = PromptOf(body, request);
+  ChatPrompt chat;
+  std::vector<int32_t> prompt = PromptOf(body, request, chat);
   if (prompt.empty()) Fail(ErrorCode::kInvalidArgument, "The prompt is empty, so there is nothing to continue.");
   if (prompt.size() >= static_cast<size_t>(plan.options.context)) {
     Fail(ErrorCode::kContextFull, "The prompt has ", Grouped(prompt.size()), " tokens, but the context holds ",
@@ -164,10 +169,14 @@ std::shared_ptr<Generation> ModelParts::Generate(const Json& body) {
   budget.RequireRoomFor(prompt.size() + 1, "The prompt");
   const std::vector<int32_t> end_tokens = EndTokensOf(generation_config(), tokenizer());
   GenerationSetting setting{&tokenizer(), end_tokens, budget.longest()};
+  ReplyPlan reply = request.reply.parse
+                        ? PlanReply(request, {prompt, chat.template_source, chat.format}, reply_vocabulary())
+                        : PlanPlainReply(request, prompt, tokenizer());
   setting.device = DeviceName();
+  setting.shows_markers = blueprint().checkpoint.architecture != "llama";  // programs count on there being none
   Loaded& running = loaded();
   setting.load_ms = running.load_ms;
-  auto generation = std::make_shared<Generation>(std::move(prompt), request, std::move(setting));
+  auto generation = std::make_shared<Generation>(std::move(prompt), request, std::move(reply), std::move(setting));
   MarkLandmarks(body, end_tokens, *generation);
   running.engine.Submit(generation);
   return generation;

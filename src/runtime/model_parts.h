@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/progress.h"
-#include "chat/chat_template.h"
+#include "chat/tool_prompt.h"
 #include "runtime/blueprint.h"
 #include "runtime/engine.h"
 #include "runtime/generation.h"
@@ -72,7 +72,8 @@ class ModelParts {
   const Blueprint& blueprint();
   Loaded& loaded();
   Loaded* ready();  // null until the load has ended
-  std::vector<int32_t> PromptOf(const Json& body, const Request& request);
+  std::vector<int32_t> PromptOf(const Json& body, const Request& request, ChatPrompt& chat);
+  const ReplyVocabulary& reply_vocabulary();
   std::string DeviceName() const;
   Json DescribeActivity();
   Json DescribeBackend(Json::Array& warnings);
@@ -89,6 +90,7 @@ class ModelParts {
   Lazy<const Json> generation_config_;
   Lazy<const Tokenizer> tokenizer_;
   Lazy<const ChatTemplate> chat_template_;
+  Lazy<const ReplyVocabulary> reply_vocabulary_;
   Lazy<const Blueprint> blueprint_;
   Lazy<Loaded> loaded_;
   std::mutex ready_mutex_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 
 #include "base/exact_math.h"
 
@@ -71,15 +72,25 @@ void Sampler::KeepMass(double mass) {
 }
 
 int32_t Sampler::Sample(std::span<const float> logits, const SamplingOptions& options, const TokenCounts& counts,
-                        double draw) {
-  scores_.Scan(Adjust(logits, options, counts));
+                        double draw, Constraint* constraint) {
+  std::span<const float> scores = Adjust(logits, options, counts);
+  if (constraint != nullptr) {
+    if (options.temperature == 0) {  // the best token is mostly allowed, which is far quicker to ask than for a mask
+      scores_.Scan(scores);
+      if (constraint->Allows(scores_.best().id)) return scores_.best().id;
+    }
+    if (scores.data() != adjusted_.data()) adjusted_.assign(scores.begin(), scores.end());
+    constraint->Restrict(adjusted_);
+    scores = adjusted_;
+  }
+  scores_.Scan(scores);
   if (options.temperature == 0) return scores_.best().id;
 
   // Top-p and min-p each keep a run of the best tokens, and the best weighs 1, so they can be applied in any order.
   const auto min_weight = static_cast<float>(options.min_p);
   double total = 0;
   if (options.top_k > 0 && static_cast<size_t>(options.top_k) < logits.size()) {
-    scores_.Top(options.top_k, candidates_);
+    scores_.Top(options.top_k, candidates_, std::numeric_limits<float>::lowest());
     total = scores_.Weigh(candidates_, options.temperature);
     std::erase_if(candidates_, [&](Candidate candidate) { return candidate.value < min_weight; });
   } else {

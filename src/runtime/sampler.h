@@ -1,4 +1,5 @@
-// Picks the next token. The steps come in Transformers' order: bias, penalties, temperature, top-k, top-p, min-p.
+// Picks the next token. The steps come in Transformers' order: bias, penalties, constraint, temperature, top-k, top-p,
+// min-p.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "chat/request.h"
+#include "runtime/constraint.h"
 #include "runtime/scores.h"
 
 namespace lodger {
@@ -21,7 +23,8 @@ double UniformDraw(int64_t seed, int32_t position);
 class Sampler {
  public:
   // `draw` is a UniformDraw. Ties go to the lower id.
-  int32_t Sample(std::span<const float> logits, const SamplingOptions& options, const TokenCounts& counts, double draw);
+  int32_t Sample(std::span<const float> logits, const SamplingOptions& options, const TokenCounts& counts, double draw,
+                 Constraint* constraint = nullptr);
 
   // The log-probability of `token`, then those of the `top` likeliest. Valid until the next call.
   std::span<const Candidate> LogProbabilities(std::span<const float> logits, int32_t token, int32_t top);

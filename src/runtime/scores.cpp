@@ -81,18 +81,17 @@ void Scores::Scan(std::span<const float> row) {
   best_ = {top, static_cast<int32_t>(first - row.data())};
 }
 
-void Scores::Top(size_t count, std::vector<Candidate>& top) const {
+void Scores::Top(size_t count, std::vector<Candidate>& top, float floor) const {
   constexpr auto kOrder = [](Candidate a, Candidate b) { return RanksBefore(a, b); };
   top.clear();
   count = std::min(count, row_.size());
   if (count == 0) return;
   // At least `count` scores reach the count-th best of the blocks' maxima.
-  float floor = -kInfinity;
   if (count <= block_best_.size()) {
     for (const float value : block_best_) top.push_back({value, 0});
     const auto last = top.begin() + static_cast<ptrdiff_t>(count - 1);
     std::nth_element(top.begin(), last, top.end(), kOrder);
-    floor = last->value;
+    floor = std::max(floor, last->value);
     top.clear();
   }
   for (size_t block = 0; block < block_best_.size(); ++block) {
@@ -101,8 +100,10 @@ void Scores::Top(size_t count, std::vector<Candidate>& top) const {
       if (row_[id] >= floor) top.push_back({row_[id], static_cast<int32_t>(id)});
     }
   }
-  std::nth_element(top.begin(), top.begin() + static_cast<ptrdiff_t>(count - 1), top.end(), kOrder);
-  top.resize(count);
+  if (count < top.size()) {
+    std::nth_element(top.begin(), top.begin() + static_cast<ptrdiff_t>(count - 1), top.end(), kOrder);
+    top.resize(count);
+  }
   std::sort(top.begin(), top.end(), kOrder);
 }
 

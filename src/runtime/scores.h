@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -25,8 +26,8 @@ class Scores {
   void Scan(std::span<const float> row);
 
   Candidate best() const { return best_; }
-  // The `count` best scores, in rank order.
-  void Top(size_t count, std::vector<Candidate>& top) const;
+  // The `count` best scores, in rank order, of those that are at least `floor`.
+  void Top(size_t count, std::vector<Candidate>& top, float floor = -std::numeric_limits<float>::infinity()) const;
 
   // Turns the candidates' scores into weights, and gives their sum.
   double Weigh(std::span<Candidate> candidates, double temperature) const;

@@ -105,10 +105,10 @@ TEST_F(Generate, ABadRequestIsRefusedByName) {
   EXPECT_REFUSED(model.Generate("[]"), INVALID_ARGUMENT, "object");
   EXPECT_REFUSED(Complete(model, Concat(R"("stop": ")", std::string(4097, 'x'), '"')), LIMIT, "4,096");
   EXPECT_REFUSED(Complete(model, R"("n": 2)"), UNSUPPORTED, "\"n\"");
-  EXPECT_REFUSED(Complete(model, R"("tool_choice": "required")"), UNSUPPORTED, "tool_choice");
+  EXPECT_REFUSED(Complete(model, R"("tool_choice": "required")"), INVALID_ARGUMENT, "tool_choice");
 
-  const std::string structured = Chat({"Hi"}) + R"(, "response_format": {"type": "json_object"})";
-  EXPECT_REFUSED(Complete(model, structured), UNSUPPORTED, "response_format");
+  const std::string structured = Chat({"Hi"}) + R"(, "response_format": {"type": "yaml"})";
+  EXPECT_REFUSED(Complete(model, structured), INVALID_ARGUMENT, "response_format");
   EXPECT_EQ(model.RenderPrompt(RequestWith(structured)), "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n");
   const std::string unread = Chat({"Hi"}) + R"(, "chat_template_kwargs": {"enable_thinking": false})";
   EXPECT_THROW(Complete(model, unread), v1::Error);

@@ -4,7 +4,7 @@
 
 #include "base/utf8.h"
 #include "platform/file.h"
-#include "runtime/reply_text.h"
+#include "chat/reply_text.h"
 #include "runtime/sampler.h"
 #include "support/testing.h"
 

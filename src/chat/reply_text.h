@@ -13,13 +13,16 @@ class ReplyText {
  public:
   // `stops` are valid UTF-8, and none is empty.
   ReplyText(const std::vector<std::string>& stops, bool strip_leading_space);
+  ReplyText(const ReplyText&) = delete;
+  ReplyText& operator=(const ReplyText&) = delete;
 
   // Broken UTF-8 becomes U+FFFD. Once a stop string is complete, the text ends before the match that begins first.
   void Append(std::string_view bytes);
-  // Says that no more will come, which lets go of what was held back.
+  // Lets go of what was held back, at the end or before something that is not text.
   void Flush();
-  bool stopped() const { return stopped_; }
-  bool IsStop(std::string_view text) const;
+  bool stopped() const { return stop_ != nullptr; }
+  const std::string* stop() const { return stop_; }
+  const std::string* FindStop(std::string_view text) const;
 
   // The text that is certain and has not been taken.
   std::string_view ready() const { return std::string_view(text_).substr(0, text_.size() - held_); }
@@ -40,7 +43,7 @@ class ReplyText {
 
   std::vector<Stop> stops_;
   bool strip_space_;
-  bool stopped_ = false;
+  const std::string* stop_ = nullptr;
   std::string undecoded_;
   std::string text_;
   size_t held_ = 0;  // bytes at the end of text_ that may begin a stop string

@@ -1,4 +1,4 @@
-#include "runtime/reply_text.h"
+#include "chat/reply_text.h"
 
 #include <algorithm>
 
@@ -19,12 +19,13 @@ ReplyText::ReplyText(const std::vector<std::string>& stops, bool strip_leading_s
   }
 }
 
-bool ReplyText::IsStop(std::string_view text) const {
-  return std::any_of(stops_.begin(), stops_.end(), [&](const Stop& stop) { return stop.text == text; });
+const std::string* ReplyText::FindStop(std::string_view text) const {
+  const auto stop = std::ranges::find(stops_, text, &Stop::text);
+  return stop != stops_.end() ? &stop->text : nullptr;
 }
 
 void ReplyText::Append(std::string_view bytes) {
-  if (bytes.empty() || stopped_) return;
+  if (bytes.empty() || stopped()) return;
   if (strip_space_ && bytes.front() == ' ') bytes.remove_prefix(1);
   strip_space_ = false;
   undecoded_ += bytes;
@@ -32,7 +33,9 @@ void ReplyText::Append(std::string_view bytes) {
 }
 
 void ReplyText::Flush() {
-  if (!stopped_) Decode(true);
+  if (!stopped()) Decode(true);
+  strip_space_ = false;
+  for (Stop& stop : stops_) stop.matched = 0;
   held_ = 0;
 }
 
@@ -56,13 +59,15 @@ void ReplyText::Match(size_t from) {
     for (size_t at = from; at < text_.size(); ++at) {
       stop.matched = stop.Advance(stop.matched, text_[at]);
       if (stop.matched < stop.text.size()) continue;
-      end = std::min(end, at + 1 - stop.text.size());
-      stopped_ = true;
+      if (const size_t start = at + 1 - stop.text.size(); start < end) {
+        end = start;
+        stop_ = &stop.text;
+      }
       break;
     }
     held_ = std::max<size_t>(held_, stop.matched);
   }
-  if (stopped_) {
+  if (stopped()) {
     text_.resize(end);
     held_ = 0;
   }
