@@ -5,10 +5,10 @@
 namespace lodger {
 namespace {
 
-// Streaming the weights from memory takes as long as the arithmetic on this many tokens.
+// On a quick CPU, streaming the weights from memory takes as long as the arithmetic on this many tokens.
 constexpr double kFreeTokens = 8;
-// Prompts may add this many times the work of decoding. With less, unpacking the weights takes most of their time.
-constexpr double kPromptShare = 3;
+// Prompts may add this many times the work of decoding. It is low because fewer tokens are free on a slow CPU.
+constexpr double kPromptShare = 1.5;
 // Attention multiplies floats, where most weights multiply bytes.
 constexpr double kAttentionPenalty = 2;
 // A step with a multiple of this many tokens has no partly filled tile of 4 or 6.

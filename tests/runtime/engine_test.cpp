@@ -22,7 +22,7 @@ TEST_F(EngineTest, PutsDecodingFirstAndFillsTheStepWithPrompts) {
   Between([&] { jobs = {Submit(Counting(0, 4), 2), Submit(Counting(100, 40), 1), Submit({7}, 1), Submit({8}, 0)}; });
   for (const auto& job : jobs) EXPECT_EQ(job->Wait(), 0);
   // The fourth job waits until one of the three places is free.
-  EXPECT_EQ(record.batches, (Batches{{1, 4, 11}, {1, 1, 14}, {1, 1, 14}, {1}, {1}}));
+  EXPECT_EQ(record.batches, (Batches{{1, 4, 7}, {1, 1, 10}, {1, 1, 10}, {13}, {1}}));
 }
 
 TEST_F(EngineTest, GivesLogitsAtMoreRowsThanAStepHoldsAndFreesItsBlocksOnceIdle) {

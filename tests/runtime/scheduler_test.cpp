@@ -8,7 +8,7 @@ TEST(Scheduler, ALongPromptTakesSmallChunksOnlyWhileAnotherStreamDecodes) {
   FakeEngine fake(FakePlan(kDense, {.context = 1000}));
   fake.record.logs = true;
   fake.FinishTogether({fake.MakeJob(Counting(0, 500), 0), fake.MakeJob(Counting(900, 30), 2)});
-  EXPECT_EQ(fake.record.batches, (std::vector<std::vector<size_t>>{{30}, {1, 23}, {1, 23}, {256}, {198}}));
+  EXPECT_EQ(fake.record.batches, (std::vector<std::vector<size_t>>{{30}, {1, 11}, {1, 11}, {256}, {222}}));
 }
 
 TEST(Scheduler, ShortPromptsPassALongOneButCannotStarveIt) {
@@ -30,11 +30,11 @@ TEST(Pace, GivesFewerTokensDeepInAPromptAndMoreToManyStreamsOrExperts) {
     const Pace pace(plan);
     return pace.Chunk(pace.Allowance(streams, streams * pace.StateWork(depth)), position, streams);
   };
-  EXPECT_EQ(chunk(1, 0, 0), 23);
-  EXPECT_EQ(chunk(1, 0, 1024), 11);  // where attention doubles a token's work
+  EXPECT_EQ(chunk(1, 0, 0), 11);
+  EXPECT_EQ(chunk(1, 1088, 0), 23);     // the stream's state is as large as the weights
+  EXPECT_EQ(chunk(1, 1088, 1024), 11);  // attention doubles a token's work
   EXPECT_EQ(chunk(1, 0, 7000), 4);
-  EXPECT_EQ(chunk(1, 1088, 0), 47);  // the stream's state is as large as the weights
-  EXPECT_EQ(chunk(24, 0, 0), 72);
+  EXPECT_EQ(chunk(24, 0, 0), 36);
   ExpertsStep experts;
   experts.spec.used = 1;
   experts.weights.gate = experts.weights.up = experts.weights.down = std::vector(16, &weight);
