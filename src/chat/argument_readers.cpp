@@ -31,7 +31,7 @@ bool ValueReader::Read(std::string_view& text, std::string& json) {
   while (!text.empty()) {
     const char byte = text.front();
     const bool is_quote_token = byte == MarkerTokens::kFlag;  // no other token can stand in a value
-    if (place_ == Place::kBeforeKey && byte != ' ') {
+    if (place_ == Place::kBeforeKey && (byte != ' ' || style_ == ArgumentStyle::kGemma)) {
       place_ = is_quote_token || byte == (style_ == ArgumentStyle::kGemma ? '}' : ')') ? Place::kOutside : Place::kKey;
       if (place_ == Place::kKey) json += '"';
     }
@@ -126,7 +126,8 @@ void TagReader::BeginValue(std::string_view key, std::string& json) {
   first_ = false;
   value_ = ValueReader(ArgumentStyle::kJson);
   unsettled_.clear();
-  string_or_word_ = !schema_->Allows(Kind::kNumber) && !schema_->Allows(Kind::kArray) && !schema_->Allows(Kind::kObject);
+  string_or_word_ =
+      !schema_->Allows(Kind::kNumber) && !schema_->Allows(Kind::kArray) && !schema_->Allows(Kind::kObject);
   place_ = schema_->Allows(Kind::kString) ? Place::kEither : Place::kOther;
 }
 

@@ -166,7 +166,7 @@ ReplyOptions ReplyOptions::Of(const Json& body) {
 
   std::string_view implied_by = options.constraint ? options.constraint->key : "";
   if (!options.parallel) implied_by = "parallel_tool_calls";
-  if (choice != nullptr) implied_by = "tool_choice";
+  if (choice != nullptr && *choice != Json("auto")) implied_by = "tool_choice";
   options.parse = reader.Bool("parse_reply").value_or(!implied_by.empty());
   if (!options.parse && !implied_by.empty()) {
     Fail(ErrorCode::kInvalidArgument, Quoted(implied_by), " needs \"parse_reply\" to be true. Leave one out.");

@@ -28,7 +28,8 @@ ReasoningFormat ReasoningFormatOf(std::string_view source, const MarkerTokens& m
 std::string LastTurnOf(std::span<const int32_t> prompt, const ReplyVocabulary& vocabulary) {
   const auto marker_of = [&](int32_t id) { return vocabulary.markers().MarkerOf(id); };
   auto start = prompt.end();
-  while (start != prompt.begin() && !(IsControlToken(vocabulary.tokenizer(), start[-1]) && marker_of(start[-1]).empty())) {
+  while (start != prompt.begin() &&
+         !(IsControlToken(vocabulary.tokenizer(), start[-1]) && marker_of(start[-1]).empty())) {
     --start;
   }
   std::string text;

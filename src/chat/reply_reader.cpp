@@ -114,7 +114,8 @@ bool ReplyReader::Step(std::string_view& text) {
       break;
   }
   // A limit may cut a character in two, and no format has U+FFFD outside its values.
-  if (!calls_.Read(text, ready_.calls) && !cut_) Fail(ErrorCode::kInternal, "A call cannot be read at ", Quoted(text), ".");
+  if (!calls_.Read(text, ready_.calls) && !cut_)
+    Fail(ErrorCode::kInternal, "A call cannot be read at ", Quoted(text), ".");
   return false;
 }
 

@@ -1,4 +1,5 @@
-// Takes a reply apart as it arrives, into reasoning, text and calls. How tokens cut it changes only when a part is ready.
+// Takes a reply apart as it arrives, into reasoning, text and calls. How tokens cut it changes only when a part is
+// ready.
 #pragma once
 
 #include <cstddef>

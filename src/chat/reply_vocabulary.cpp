@@ -35,7 +35,8 @@ std::string_view MarkerTokens::MarkerOf(int32_t id) const {
 
 std::string MarkerTokens::Flagged(std::string_view text) const {
   std::string flagged;
-  Split(text, [&](std::string_view run) { flagged += run; }, [&](int32_t id) { flagged += Concat(kFlag, MarkerOf(id)); });
+  Split(
+      text, [&](std::string_view run) { flagged += run; }, [&](int32_t id) { flagged += Concat(kFlag, MarkerOf(id)); });
   return flagged;
 }
 

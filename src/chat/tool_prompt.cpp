@@ -4,27 +4,15 @@
 
 #include "chat/conversation.h"
 #include "chat/tool_history.h"
+#include "platform/system.h"
 
 namespace lodger {
 namespace {
 
 // Markers that we write into a message must count as the template's own text, and the rest of the message must not. So
-// each is rendered as digits that the request does not hold, and put in afterwards.
+// each is rendered as random digits, which a request cannot guess, and put in afterwards.
 class StandIns {
  public:
-  explicit StandIns(const Json& body) {
-    const std::string all = body.Dump();
-    // The rarest next digit leaves at most a ninth of the occurrences. The tag's only 7 keeps them from overlapping.
-    constexpr std::string_view kDigits = "012345689";
-    while (all.find(tag_) != std::string::npos) {
-      std::array<size_t, kDigits.size()> counts{};
-      for (size_t at = all.find(tag_); at != std::string::npos; at = all.find(tag_, at + 1)) {
-        if (const size_t digit = kDigits.find(all[at + tag_.size()]); digit != std::string::npos) ++counts[digit];
-      }
-      tag_ += kDigits[std::ranges::min_element(counts) - counts.begin()];
-    }
-  }
-
   std::string Hide(std::string_view own) const {
     std::string hidden;
     while (!own.empty()) {
@@ -67,7 +55,7 @@ class StandIns {
   }
 
  private:
-  std::string tag_ = "7418529630";
+  const std::string tag_ = Concat(RandomSeed(), RandomSeed());
 };
 
 // In OpenAI's shape, which is the one that templates know. With `filled`, it has what some of them cannot do without.
@@ -150,7 +138,7 @@ ChatPrompt RenderChat(const ChatTemplate& chat, const Json& body, const ReplyOpt
     return prompt;
   }
 
-  const StandIns stand_ins(body);
+  const StandIns stand_ins;
   Json request = body;
   request.Set("tools", native != nullptr && !options.tools.empty() ? ToolsOf(body, options, false) : Json());
   messages = TidyToolHistory(std::move(messages), *prompt.format);

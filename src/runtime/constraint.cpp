@@ -30,7 +30,8 @@ void Constraint::Restrict(std::span<float> scores) {
     if (matcher_.CanEnd() && static_cast<size_t>(token) < scores.size()) grammar::SetBit(mask_, token);
   }
   for (size_t word = 0; word < mask_.size(); ++word) {
-    const std::span<float> part = scores.subspan(word * kWordBits, std::min(kWordBits, scores.size() - word * kWordBits));
+    const std::span<float> part =
+        scores.subspan(word * kWordBits, std::min(kWordBits, scores.size() - word * kWordBits));
     if (mask_[word] == 0) {
       std::ranges::fill(part, kNever);
       continue;

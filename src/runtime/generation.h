@@ -61,7 +61,7 @@ class Generation final : public Job {
   const bool ignore_eos_;
   const bool parse_;
   const int32_t prompt_tokens_;
-  TokenCounts counts_;  // empty if no penalty applies
+  TokenCounts counts_;                    // empty if no penalty applies
   std::optional<Constraint> constraint_;  // only the engine's thread uses it
 
   std::mutex mutex_;

@@ -26,7 +26,7 @@ MAY_INCLUDE = {
     "backend": BACKEND,
     "backend/reference": BACKEND,
     "backend/cpu": BACKEND,
-    "chat": {"base", "platform/local_time.h"} | TEXT,
+    "chat": {"base", "platform/local_time.h", "platform/system.h"} | TEXT,
     "runtime": RUNTIME,
     "capi": RUNTIME | {"lodger/lodger.h"},
 }
