@@ -3,8 +3,8 @@
 #include <numeric>
 
 #include "base/utf8.h"
-#include "platform/file.h"
 #include "chat/reply_text.h"
+#include "platform/file.h"
 #include "runtime/sampler.h"
 #include "support/testing.h"
 

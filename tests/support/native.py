@@ -1,4 +1,4 @@
-"""Just enough of the C API, through ctypes, to read a model's logits."""
+"""Just enough of the C API, through ctypes, to read a model's logits and replies."""
 
 import ctypes
 import json
@@ -27,6 +27,22 @@ class Model:
     def describe(self) -> Any:
         return json.loads(self._result("lodger_model_describe", *_text('{"brief": true}')))
 
+    def render(self, request: dict[str, Any]) -> str:
+        return self._result("lodger_render_prompt", *_text(json.dumps(request))).decode()
+
+    def generate(self, request: dict[str, Any]) -> list[Any]:
+        """The reply's events."""
+        stream, finished, events = c_uint64(), ctypes.c_int32(), []
+        self._call("lodger_generate", self._handle, *_text(json.dumps(request)), byref(stream))
+        try:
+            while not finished.value:
+                buffer = c_void_p()
+                self._call("lodger_stream_next", stream, ctypes.c_int32(-1), byref(buffer), byref(finished))
+                events.append(json.loads(self._take(buffer)))
+        finally:
+            self._call("lodger_stream_release", stream)
+        return events
+
     def release(self) -> None:
         self._call("lodger_model_release", self._handle)
 
@@ -45,6 +61,9 @@ class Model:
     def _result(self, name: str, *arguments: object) -> bytes:
         buffer = c_void_p()
         self._call(name, self._handle, *arguments, byref(buffer))
+        return self._take(buffer)
+
+    def _take(self, buffer: c_void_p) -> bytes:
         start = self._function("lodger_buffer_data", c_void_p)(buffer)
         data = ctypes.string_at(start, self._function("lodger_buffer_size", c_uint64)(buffer))
         self._function("lodger_buffer_free", None)(buffer)
