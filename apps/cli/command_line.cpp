@@ -261,6 +261,7 @@ void DeclareServe(Syntax& syntax, Arguments& a) {
                          0.0, kYear),
            syntax.Within("--memory", "MB", "For all loaded models (default: what is free at the start)", s.memory_mb,
                          1.0, 1e9),
+           syntax.Number("--state-memory", "BYTES", "For each model's contexts, running and cached", a.machine),
        }) {
     option->group("Serving");
   }

@@ -14,31 +14,12 @@ namespace lodger::app {
 namespace {
 
 constexpr std::chrono::milliseconds kInterval{50};
-constexpr std::array kOptionKeys = {"threads",
-                                    "context",
-                                    "quant",
-                                    "kv",
-                                    "cache_dir",
-                                    "max_tokens",
-                                    "temperature",
-                                    "top_k",
-                                    "top_p",
-                                    "min_p",
-                                    "repeat_penalty",
-                                    "presence_penalty",
-                                    "frequency_penalty",
-                                    "logit_bias",
-                                    "seed",
-                                    "stop",
-                                    "top_logprobs",
-                                    "prompt",
-                                    "generate",
-                                    "depth",
-                                    "parallel",
-                                    "repeat",
-                                    "truncate",
-                                    "prompt_name",
-                                    "think"};
+constexpr std::array kOptionKeys = {
+    "threads",           "context",    "quant",    "kv",     "cache_dir",      "max_tokens",
+    "temperature",       "top_k",      "top_p",    "min_p",  "repeat_penalty", "presence_penalty",
+    "frequency_penalty", "logit_bias", "seed",     "stop",   "top_logprobs",   "prompt",
+    "generate",          "depth",      "parallel", "repeat", "state_memory",   "truncate",
+    "prompt_name",       "think"};
 
 class Watcher {
  public:

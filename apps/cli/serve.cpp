@@ -69,10 +69,20 @@ std::vector<server::ServedModel> NameModels(const std::vector<std::string>& word
 // Downloads happen here and never later, and a model that cannot run stops the server from starting.
 void PrepareModel(Arguments arguments, server::ServedModel& model) {
   arguments.model = model.path;
-  const Location location = LocateModel(arguments, hub::Need::kWeights);
-  model.path = location.path;
-  model.options = location.options;
-  WithFlags([&] { model.Describe(); });
+  const auto describe = [&] {
+    const Location location = LocateModel(arguments, hub::Need::kWeights);
+    model.path = location.path;
+    model.options = location.options;
+    WithFlags([&] { model.Describe(); });
+  };
+  // Among several models, --context is for those that generate: few encoders could have a chat's.
+  std::optional<std::string> context;
+  if (arguments.names.size() > 1) context.swap(arguments.context);
+  describe();
+  if (context && model.task == "generate") {
+    arguments.context = context;
+    describe();
+  }
   NoteWarnings(model.description);
 }
 

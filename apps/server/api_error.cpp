@@ -16,6 +16,8 @@ ApiError FromLibrary(const Error& error) {
       return {400, error.what(), "", "unsupported_parameter"};
     case LODGER_ERROR_CONTEXT_FULL:
       return {400, error.what(), "", "context_length_exceeded"};
+    case LODGER_ERROR_BUSY:
+      return {429, error.what(), "", "rate_limit_exceeded"};
     case LODGER_ERROR_OUT_OF_MEMORY:
       return {503, error.what()};
     default:

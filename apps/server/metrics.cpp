@@ -21,6 +21,11 @@ constexpr std::array<MetricName, static_cast<size_t>(Metric::kCount)> kMetricNam
     {"lodger_generated_tokens_total", "counter", "Tokens generated."},
     {"lodger_model_loaded", "gauge", "Whether the model is in memory."},
     {"lodger_model_loads_total", "counter", "Times that the model was loaded."},
+    {"lodger_replies_running", "gauge", "Replies that the model is working on."},
+    {"lodger_replies_waiting", "gauge", "Replies that wait for a place or for memory."},
+    {"lodger_state_bytes", "gauge", "Memory that holds contexts, running and cached."},
+    {"lodger_state_limit_bytes", "gauge", "The most memory that contexts may take."},
+    {"lodger_recomputed_tokens_total", "counter", "Tokens computed again for want of memory, since the model's load."},
 }};
 
 }  // namespace
@@ -40,6 +45,11 @@ void Metrics::Add(Metric metric, const std::string& labels, double value) {
   series.sum += value;
   ++series.count;
   for (size_t i = 0; i < kBounds.size(); ++i) series.at_most[i] += value <= kBounds[i] ? 1 : 0;
+}
+
+void Metrics::Set(Metric metric, const std::string& labels, double value) {
+  const std::lock_guard lock(mutex_);
+  series_[static_cast<size_t>(metric)][labels].sum = value;
 }
 
 std::string Metrics::Text() const {

@@ -20,6 +20,11 @@ enum class Metric {
   kGeneratedTokens,
   kModelLoaded,
   kModelLoads,
+  kRunningReplies,
+  kWaitingReplies,
+  kStateBytes,
+  kStateLimitBytes,
+  kRecomputedTokens,
   kCount
 };
 
@@ -30,6 +35,7 @@ class Metrics {
  public:
   // Adds to a counter or a gauge, or gives a histogram one observation.
   void Add(Metric metric, const std::string& labels, double value);
+  void Set(Metric metric, const std::string& labels, double value);
   std::string Text() const;
 
  private:

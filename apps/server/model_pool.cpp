@@ -98,6 +98,25 @@ bool ModelPool::IsLoaded(const ServedModel& model) const {
   return slots_[IndexOf(model)].model != nullptr;
 }
 
+Json ModelPool::Slot::Activity() const {
+  return model ? Json::Parse(model->Describe(R"({"activity":true})"), "The model's activity") : Json();
+}
+
+void ModelPool::ReportActivity() const {
+  const std::lock_guard lock(mutex_);
+  for (const ServedModel& model : models_) {
+    const Json activity = slots_[IndexOf(model)].Activity();
+    const auto set = [&](Metric metric, const char* key) {
+      metrics_.Set(metric, Label("model", model.id), activity[key].Number());
+    };
+    set(Metric::kRunningReplies, "running");
+    set(Metric::kWaitingReplies, "waiting");
+    set(Metric::kStateBytes, "state_bytes");
+    set(Metric::kStateLimitBytes, "state_limit_bytes");
+    set(Metric::kRecomputedTokens, "recomputed_tokens");
+  }
+}
+
 void ModelPool::WaitUntil(Lock& lock, const std::function<void()>& check, const std::function<bool()>& ready) {
   while (!changed_.wait_for(lock, kCheckInterval, ready)) Unlocked(lock, check);
 }
@@ -129,7 +148,12 @@ ModelPool::Lease ModelPool::Acquire(const ServedModel& model, const std::functio
 
 // The model to unload next: an idle one before a busy one, and then the one that was used longest ago.
 std::optional<size_t> ModelPool::InTheWayOf(size_t index) const {
-  const auto need = [&](size_t i) { return models_[i].description["memory"]["total_bytes"].Count(); };
+  const auto need = [&](size_t i) {
+    const Json memory = models_[i].description["memory"];
+    const uint64_t one_context = memory["state_bytes"].Count();
+    return memory["total_bytes"].Count() - one_context +
+           std::max(one_context, slots_[i].Activity()["state_bytes"].Count());
+  };
   const auto rank = [&](size_t i) { return std::pair(slots_[i].users > 0, slots_[i].last_use); };
   uint64_t total = need(index);
   std::optional<size_t> first;

@@ -49,6 +49,8 @@ class ModelPool {
   Lease Acquire(const ServedModel& model, const std::function<void()>& check,
                 const std::function<void(const Model&)>& load);
   void UnloadIdle(Clock::duration idle);
+  // Copies what each model is doing into the metrics.
+  void ReportActivity() const;
 
  private:
   using Lock = std::unique_lock<std::mutex>;
@@ -58,6 +60,8 @@ class ModelPool {
     size_t users = 0;              // those waiting for the load too, so that it is not unloaded before they have run
     bool leaving = false;          // takes no new users
     Clock::time_point last_use;
+
+    Json Activity() const;
   };
 
   size_t IndexOf(const ServedModel& model) const { return &model - models_.data(); }

@@ -83,7 +83,7 @@ void SetTools(const std::vector<std::string>& tools, const std::optional<std::st
     if (!choice || choice == R"("auto")" || choice == R"("none")") return;
     Refuse("tool_choice", R"(asks for a tool, but "tools" has none.)");
   }
-  order.request.Add("tools", JsonArray(tools)).Add("parse_reply", "true");
+  order.request.Add("tools", JsonArray(tools));
   if (choice) order.request.Add("tool_choice", *choice);
   if (parallel) order.request.Add("parallel_tool_calls", *parallel ? "true" : "false");
 }
@@ -127,7 +127,7 @@ void SetChat(Fields& body, const std::string& messages, Order& order) {
   for (const auto& [ours, theirs] : order.names) {
     if (ours == "think" && !body.Take("think").is_null()) Refuse(theirs, R"(does what "think" does. Give only one.)");
   }
-  order.request.Add("messages", messages);
+  order.request.Add("messages", messages).Add("parse_reply", "true");
   body.Forward({"think", "documents", "chat_template_kwargs"}, order.request);
 }
 

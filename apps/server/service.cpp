@@ -116,8 +116,10 @@ Response Service::Route(Exchange& exchange, const std::shared_ptr<Call>& call) c
   }
 
   guards_.CheckKey(exchange);
-  if (path == "/metrics")
+  if (path == "/metrics") {
+    workload_.pool.ReportActivity();
     return {.content_type = "text/plain; version=0.0.4; charset=utf-8", .body = workload_.metrics.Text()};
+  }
   if (!route.post) {
     if (path.size() <= kModelPrefix.size()) return {.body = ModelList(ApiOf(exchange))};
     return {.body = ModelJson(ApiOf(exchange), workload_.pool.Find(path.substr(kModelPrefix.size()), ""))};
@@ -143,6 +145,10 @@ std::string Service::ModelJson(Api api, const ServedModel& model) const {
     json.Add("lifecycle", R"("active")").Add("max_input_tokens", context);
   }
   json.Add("task", JsonString(model.task)).Add("context", context);
+  if (model.task == "generate") {
+    json.Add("can_think", model.has_think_switch ? "true" : "false")
+        .Add("defaults", model.description["defaults"].Dump());
+  }
   return json.Add("loaded", workload_.pool.IsLoaded(model) ? "true" : "false").Dump();
 }
 
