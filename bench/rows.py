@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from bench import binding
+from bench import binding, serving
 from bench.engines import KL_CONTEXT, MIB, START_PROMPT, THREADS, Embeddings, Lodger, Peer, Sample
 from bench.files import model_file
 from bench.results import Comparison
@@ -147,13 +147,34 @@ def depth(setup: Setup, kv: str) -> list[Comparison]:
     return [setup.against_best_peer(samples, f"360M Q4_0, {filled:,} tokens in {kv} context", "generation", 2.5)]
 
 
+def batched_peers(setup: Setup, file: Path, filled: int, generate: int) -> Runners:
+    settings = [*setup.peers, Peer(setup.workspace, "on", ("-kvu",))]
+    return {peer.name: partial(peer.batched_speed, file, filled, generate, 8) for peer in settings}
+
+
 def batch(setup: Setup) -> list[Comparison]:
     file, filled, generate = setup.warm_file("360M", "Q4_0"), setup.tokens(16), setup.tokens(64)
-    settings = [*setup.peers, Peer(setup.workspace, "on", ("-kvu",))]
-    peers = {peer.name: partial(peer.batched_speed, file, filled, generate, 8) for peer in settings}
+    peers = batched_peers(setup, file, filled, generate)
     ours = partial(setup.lodger.speed, file, 0, generate, depth=filled, parallel=8)
     samples = setup.interleave({"ours": ours, **peers})
     return [setup.against_best_peer(samples, "360M Q4_0, 8 sequences at once", "generation", 3.0)]
+
+
+def served_clients(setup: Setup) -> list[Comparison]:
+    """Ours includes sampling, JSON and HTTP. llama.cpp's figure is its engine's alone."""
+    file, filled, generate = setup.warm_file("360M", "Q4_0"), setup.tokens(16), setup.tokens(128)
+    with serving.serve(setup.lodger, file) as server:
+        ours = partial(server.throughput, 8, filled, generate)
+        samples = setup.interleave({"ours": ours, **batched_peers(setup, file, filled, generate)})
+    return [setup.against_best_peer(samples, "360M Q4_0, 8 clients of the server", "generation", 2.5)]
+
+
+def served_again(setup: Setup) -> list[Comparison]:
+    tokens = setup.tokens(2000)
+    with serving.serve(setup.lodger, setup.warm_file("360M", "Q4_0")) as server:
+        samples = [server.repeated_prompt(tokens, setup.tokens(32)) for _ in range(setup.rounds)]
+    first, step = column(samples, "first_ms"), column(samples, "step_ms")
+    return [Comparison("reuse", f"360M Q4_0, {tokens:,} tokens", "first token", first, step, "one decode step", 3.0)]
 
 
 def start(setup: Setup, model: str, quant: str) -> list[Comparison]:
@@ -296,6 +317,8 @@ ROWS: dict[str, Callable[[Setup], list[Comparison]]] = {
     "depth/f16-kv": partial(depth, kv="f16"),
     "depth/q8_0-kv": partial(depth, kv="q8_0"),
     "batch": batch,
+    "serving/clients": served_clients,
+    "serving/repeat": served_again,
     **{
         f"formats/{quant.lower()}": partial(speed, model="250M", quant=quant, targets=(1.2, 1.0))
         for quant in OTHER_FORMATS
