@@ -93,7 +93,8 @@ class Server:
         """The sum of the samples that have these labels, as Prometheus' own parser reads them."""
         from prometheus_client.parser import text_string_to_metric_families
 
-        families = text_string_to_metric_families(self.ask("/metrics").body.decode())
+        families = list(text_string_to_metric_families(self.ask("/metrics").body.decode()))
+        assert any(f"lodger_{name}".startswith(family.name) for family in families), name
         samples = [sample for family in families for sample in family.samples if sample.name == f"lodger_{name}"]
         return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
