@@ -46,9 +46,9 @@ bool IsLoopback(const std::string& host) {
   return Lowercase(host) == "localhost" || host == "::1" || (host.starts_with("127.") && IsAddress(host));
 }
 
-Guards::Guards(const std::vector<std::string>& hosts, const std::vector<std::string>& origins, std::string key)
-    : hosts_{"localhost"}, key_(std::move(key)) {
-  if (!IsVisibleAscii(key_)) {
+Guards::Guards(const std::vector<std::string>& hosts, const std::vector<std::string>& origins, const std::string& key)
+    : hosts_{"localhost"}, key_(AsHeaderArrives(key)) {
+  if (!IsVisibleAscii(key)) {
     throw UsageError("The API key travels in a header, so it can hold only ASCII letters, digits and punctuation.");
   }
   for (const std::string& host : hosts) {

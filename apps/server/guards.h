@@ -14,7 +14,7 @@ bool IsLoopback(const std::string& host);
 class Guards {
  public:
   // "*" among `hosts` or `origins` allows any. An empty key is none. Throws UsageError.
-  Guards(const std::vector<std::string>& hosts, const std::vector<std::string>& origins, std::string key);
+  Guards(const std::vector<std::string>& hosts, const std::vector<std::string>& origins, const std::string& key);
 
   // A web page can point a name of its own at this machine, so only known names and bare addresses pass.
   void CheckHost(const Exchange& exchange) const;

@@ -253,6 +253,8 @@ class RunAtOnce final : public httplib::TaskQueue {
 
 }  // namespace
 
+std::string AsHeaderArrives(const std::string& text) { return httplib::decode_path_component(text); }
+
 class HttpServer::Listener final : private httplib::Server {
  public:
   Listener(const std::string& host, int port, const HttpLimits& limits)

@@ -28,6 +28,9 @@ class Exchange {
   virtual bool ClientLeft() const = 0;
 };
 
+// What Exchange::Header gives for a value that is sent as `text`: cpp-httplib decodes each %XX in it.
+std::string AsHeaderArrives(const std::string& text);
+
 struct Response {
   // False once the client takes no more.
   using Send = std::function<bool(std::string_view)>;

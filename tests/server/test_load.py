@@ -29,7 +29,7 @@ def mixture():
         requests.append((route, body_for(route, text, draw.randrange(1, 30), **more)))
     for index in range(8):
         requests.append(("/v1/embeddings", {"input": [texts[0][:index], texts[1]]}))
-        requests.append(("/v1/rerank", {"query": texts[0][index:], "documents": texts[:2]}))
+        requests.append(("/v1/rerank", {"query": texts[0][index:], "documents": texts[:2], "truncate": True}))
         requests.append(("/tokenize", {"content": texts[2][index:]}))
     return [*requests, (CHAT, b'{"messages": ['), (CHAT, body_for(CHAT, "x" * 2000))]
 
