@@ -10,6 +10,7 @@ KOTLIN_PRESETS ?= release
 
 BUILD := build/$(PRESET)
 VENV := build/venv
+PAGE_TOOLS := build/page-tools
 NATIVE_SOURCES = find apps bench bindings/kotlin/jni examples include src tests -name '*.h' -o -name '*.hpp' -o -name '*.c' -o -name '*.cpp'
 
 # The prompt reaches the shell as a variable, and make never expands it, so it may hold any character.
@@ -46,7 +47,7 @@ test: $(VENV)/test.installed
 	ctest --preset release --parallel $(JOBS)
 	LODGER_BUILD=build/release $(VENV)/bin/python -m pytest -m "not slow"
 
-test-all: test test-sanitizers test-slow test-kotlin test-windows test-arm test-wheels
+test-all: test test-sanitizers test-slow test-page test-kotlin test-windows test-arm test-wheels
 
 test-sanitizers:
 	@$(call compile,asan,lodger_tests)
@@ -58,6 +59,13 @@ test-sanitizers:
 test-slow: $(VENV)/test.installed
 	@$(call compile,release,lodger_cli)
 	LODGER_BUILD=build/release $(VENV)/bin/python -m pytest -m slow
+
+.PHONY: test-page
+test-page: $(VENV)/page.installed $(PAGE_TOOLS)/installed
+	@$(call compile,release,lodger_cli)
+	$(PAGE_TOOLS)/node_modules/.bin/tsc --project tests/page
+	$(PAGE_TOOLS)/node_modules/.bin/prettier --print-width 120 --check apps/server/page/*.js tests/page/*.js
+	LODGER_BUILD=build/release $(VENV)/bin/python -m pytest tests/page
 
 .PHONY: test-arm
 test-arm: $(VENV)/test.installed $(VENV)/cross.installed
@@ -133,6 +141,15 @@ $(VENV)/test.installed: tests/requirements.txt
 
 $(VENV)/lint.installed: tools/requirements-lint.txt $(VENV)/test.installed
 	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
+	@touch $@
+
+$(VENV)/page.installed: tests/page/requirements.txt $(VENV)/test.installed
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
+	@touch $@
+
+$(PAGE_TOOLS)/installed: tests/page/package.json
+	mkdir -p $(@D) && cp $< $(@D)
+	npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund --no-update-notifier --loglevel=error
 	@touch $@
 
 $(VENV)/cross.installed: tools/requirements-cross.txt
