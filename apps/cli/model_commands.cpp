@@ -69,7 +69,8 @@ Rows MemoryNeeded(const Json& memory) {
   const auto size = [&](const char* key) { return ByteSize(memory[key].Count()); };
   return {{"Weights", size("weight_bytes")},
           {"Work space", size("work_bytes")},
-          {"Full context", size("state_bytes"), size("state_bytes_per_token") + " a token, taken as it fills"},
+          {"Full context", size("state_bytes"),
+           "taken as it fills, at first " + size("state_bytes_per_token") + " a token"},
           {"Total", size("total_bytes")}};
 }
 
@@ -165,7 +166,8 @@ void QuantizeCommand(const Arguments& arguments) {
   if (arguments.json) {
     return PrintJson(JsonObject().Add("path", JsonString(path)).Add("bytes", std::to_string(bytes)).Dump());
   }
-  const double bits = 8.0 * static_cast<double>(bytes) / description["parameters"].Number();
+  // The source may also hold tensors that were left out, such as a vision tower's.
+  const double bits = 8.0 * static_cast<double>(bytes) / BriefDescription(Model(path))["parameters"].Number();
   Print(path + ": " + ByteSize(bytes) + ", " + Fixed(bits, 2) + " bits a weight\n");
 }
 

@@ -13,6 +13,7 @@ from tokenizers import Tokenizer
 from tokenizers.processors import TemplateProcessing
 
 from tests.cli.tiny import TINY, chat_prompt, log_probabilities
+from tests.support.families import FAMILIES
 
 REQUEST = json.dumps({"messages": [{"role": "user", "content": "hi"}]}).encode()
 STORY = "The rain in the north is on the hills, and the sun is not at the door. " * 3
@@ -100,6 +101,13 @@ def test_quantize_makes_a_file_that_runs(lodger, gguf_model, tmp_path, quant):
     file_type = gguf.GGUFReader(tmp_path / "out.gguf").fields["general.file_type"].contents()
     assert file_type == gguf.LlamaFileType[f"MOSTLY_{quant}"]
     assert lodger.json("run", "out.gguf", "hi", "--max-tokens", 1)["tokens"]
+
+
+def test_quantize_counts_only_the_weights_that_it_writes(lodger, tmp_path):
+    source = FAMILIES["qwen3.5-multimodal"].write(tmp_path / "source")  # it also has a vision tower
+    line = lodger("quantize", source, "out.gguf", "--quant", "Q8_0").stdout.decode()
+    weights = sum(tensor.n_elements for tensor in gguf.GGUFReader(tmp_path / "out.gguf").tensors)
+    assert f" {8 * (tmp_path / 'out.gguf').stat().st_size / weights:.2f} bits a weight" in line
 
 
 def test_a_failed_quantize_loses_nothing(lodger, gguf_model, tmp_path):
