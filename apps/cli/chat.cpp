@@ -36,36 +36,57 @@ std::string Statistics(const Reply& reply) {
   line += "; prompt " + Grouped(event["prompt_tokens"].Count()) + " tokens, " +
           Grouped(event["cached_tokens"].Count()) + " reused";
   if (reply.cancelled()) return line + "; stopped";
-  return event["finish_reason"].Text() == "length" && !reply.context_full() ? line + "; cut at --max-tokens" : line;
+  return reply.cut() && !reply.context_full() ? line + "; cut at --max-tokens" : line;
 }
 
 class Conversation {
  public:
-  Conversation(const Model& model, const Arguments& arguments) : model_(model), arguments_(arguments) { Clear(); }
+  Conversation(const Model& model, const Arguments& arguments, const JsonObject& options)
+      : model_(model), arguments_(arguments), options_(options) {
+    Clear();
+  }
 
   void Clear() {
     messages_.clear();
+    unanswered_.clear();
     if (arguments_.system) messages_.push_back(Message("system", *arguments_.system));
   }
 
   // The whole conversation is sent each time; the library finds the part that it has already read.
-  Stream Start(const std::string& text) const {
+  Stream Start(const std::string& message) const {
     std::vector<std::string> messages = messages_;
-    messages.push_back(Message("user", text));
-    return model_.Generate(JsonObject(arguments_.request).Add("messages", JsonArray(messages)).Dump());
+    messages.push_back(message);
+    return model_.Generate(JsonObject(options_).Add("messages", JsonArray(messages)).Dump());
   }
 
+  // The command runs no tool. After a reply with calls, the user types their results, one message for each.
+  void Take(const std::string& text) {
+    if (unanswered_.size() > 1) {
+      messages_.push_back(ResultMessage(unanswered_.front(), text));
+      unanswered_.erase(unanswered_.begin());
+    } else {
+      Answer(unanswered_.empty() ? Message("user", text) : ResultMessage(unanswered_.front(), text));
+    }
+    if (!unanswered_.empty())
+      Aside("Type the result of " + OneLine(unanswered_.front().name + " " + unanswered_.front().arguments));
+  }
+
+ private:
+  static constexpr std::string_view kWayOut = "/clear starts a new conversation; --context allows a longer one.";
+
   // A message that gets no answer is forgotten, so the roles keep alternating.
-  void Answer(const std::string& text) {
+  void Answer(const std::string& message) {
     try {
-      const Reply reply = ReadReply(Start(text), true);
-      if (!reply.text.empty()) {
-        messages_.push_back(Message("user", text));
-        messages_.push_back(Message("assistant", reply.text));
-        if (!reply.text.ends_with('\n')) Print("\n");
+      const Reply reply = ReadReply(Start(message), true);
+      PrintCalls(reply);
+      const bool answered = !reply.text.empty() || !reply.WholeCalls().empty();
+      if (answered) {
+        messages_.push_back(message);
+        messages_.push_back(AssistantMessage(reply));
+        unanswered_ = reply.WholeCalls();
       }
       if (reply.context_full()) Note("The context is full, so the reply was cut. " + std::string(kWayOut));
-      if (reply.text.empty()) Note("The reply has no text, so that message was not added. Up brings it back.");
+      if (!answered) Note("The reply has no text, so that message was not added. Up brings it back.");
       Aside(Statistics(reply));
     } catch (const Error& error) {
       Note(error.what());
@@ -74,20 +95,19 @@ class Conversation {
     }
   }
 
- private:
-  static constexpr std::string_view kWayOut = "/clear starts a new conversation; --context allows a longer one.";
-
   const Model& model_;
   const Arguments& arguments_;
+  const JsonObject& options_;
   std::vector<std::string> messages_;
+  std::vector<ToolCall> unanswered_;
 };
 
 }  // namespace
 
-void Chat(const Model& model, const Json& description, const Arguments& arguments) {
-  Conversation conversation(model, arguments);
+void Chat(const Model& model, const Json& description, const Arguments& arguments, const JsonObject& options) {
+  Conversation conversation(model, arguments, options);
   // What would fail on every turn fails now. The stream is dropped, which stops its work.
-  WithFlags([&] { conversation.Start("?"); });
+  WithFlags([&] { conversation.Start(Message("user", "?")); });
 
   const os::InterruptScope interrupts;
   LineEditor editor;
@@ -104,7 +124,7 @@ void Chat(const Model& model, const Json& description, const Arguments& argument
     } else if (!command.empty()) {
       Aside(command + " is not a command. /help lists them.");
     } else if (!Trimmed(*text).empty()) {
-      conversation.Answer(*text);
+      conversation.Take(*text);
     }
   }
 }

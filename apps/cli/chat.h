@@ -7,7 +7,7 @@
 
 namespace lodger::app {
 
-// Returns when the user leaves. `description` is what Load gave.
-void Chat(const Model& model, const Json& description, const Arguments& arguments);
+// Returns when the user leaves. `description` is what Load gave, and `options` what ReplyOptions did.
+void Chat(const Model& model, const Json& description, const Arguments& arguments, const JsonObject& options);
 
 }  // namespace lodger::app

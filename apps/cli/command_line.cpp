@@ -234,6 +234,18 @@ void DeclareRun(Syntax& syntax, Arguments& a) {
        }) {
     option->group(kGenerating);
   }
+  CLI::Option* schema = syntax.Name("--schema", "FILE", "Reply with JSON that fits this JSON Schema", a.schema);
+  CLI::Option* grammar = syntax.Name("--grammar", "FILE", "Reply as this GBNF grammar allows", a.grammar);
+  for (CLI::Option* option : {
+           schema,
+           grammar->excludes(schema),
+           syntax.Text("--regex", "PATTERN", "Reply with text that matches", a.regex)->excludes(schema, grammar),
+           syntax.Name("--tools", "FILE", "The functions that the model may call, as JSON", a.tools),
+           syntax.Text("--tool-choice", "CHOICE", "auto, none, required, or a tool's name", a.tool_choice),
+           syntax.Flag("--parse-reply", "Keep reasoning apart from the answer, as the flags above do", a.parse_reply),
+       }) {
+    option->group("Structured output");
+  }
 }
 
 void DeclareServe(Syntax& syntax, Arguments& a) {

@@ -40,6 +40,14 @@ struct Arguments {
   bool think = false;  // whether --think was given
   JsonObject request;  // the options of a reply, a benchmark, or texts to embed or rerank
 
+  std::optional<std::string> schema;  // a path, as the next two are
+  std::optional<std::string> grammar;
+  std::optional<std::string> tools;
+  std::optional<std::string> regex;
+  std::optional<std::string> tool_choice;
+  bool parse_reply = false;
+  bool constrained() const { return schema || grammar || regex; }
+
   bool special = false;
   bool plan = false;
   std::optional<std::string> template_file;

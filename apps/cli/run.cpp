@@ -4,6 +4,7 @@
 #include "cli/library.h"
 #include "cli/locate.h"
 #include "cli/reply.h"
+#include "cli/reply_format.h"
 #include "common/output.h"
 #include "common/text.h"
 #include "os/files.h"
@@ -34,9 +35,12 @@ std::string ReadPrompt(const Arguments& arguments) {
 }
 
 void RefuseIdleFlags(const Arguments& arguments, bool chat) {
-  if (arguments.raw && (arguments.system || arguments.think)) {
-    throw UsageError(std::string(arguments.system ? "--system" : "--think") +
-                     " needs the chat template, which --raw turns off. Leave out one of them.");
+  for (const auto& [flag, given] : {std::pair{"--system", arguments.system.has_value()},
+                                    {"--think", arguments.think},
+                                    {"--tools", arguments.tools.has_value()},
+                                    {"--parse-reply", arguments.parse_reply}}) {
+    if (!arguments.raw || !given) continue;
+    throw UsageError(std::string(flag) + " needs the chat template, which --raw turns off. Leave out one of them.");
   }
   if (arguments.logprobs && !arguments.json) throw UsageError("--logprobs is printed only with --json. Add it.");
   if (chat && (arguments.raw || arguments.json)) {
@@ -51,8 +55,7 @@ void CheckRequestOptions(JsonObject request) {
   WithFlags([&] { RenderWithoutModel(request.Dump()); });
 }
 
-std::string RequestFor(const Arguments& arguments, const std::string& prompt) {
-  JsonObject request = arguments.request;
+std::string RequestFor(const Arguments& arguments, JsonObject request, const std::string& prompt) {
   if (arguments.raw) return request.Add("prompt", JsonString(prompt)).Dump();
   std::vector<std::string> messages;
   if (arguments.system) messages.push_back(Message("system", *arguments.system));
@@ -63,8 +66,15 @@ std::string RequestFor(const Arguments& arguments, const std::string& prompt) {
 std::string ResultOf(const Reply& reply, bool logprobs) {
   JsonObject result;
   result.Add("text", JsonString(reply.text)).Add("tokens", JsonArray(reply.tokens));
-  for (const auto& [key, value] : reply.last_event.Members()) {
-    if (key != "text" && key != "tokens" && key != "logprobs") result.Add(key, value.Dump());
+  std::vector<std::string> calls;
+  for (const auto& [id, name, text] : reply.calls) {
+    calls.push_back(
+        JsonObject().Add("id", JsonString(id)).Add("name", JsonString(name)).Add("arguments", JsonString(text)).Dump());
+  }
+  result.Add("reasoning", JsonString(reply.reasoning)).Add("tool_calls", JsonArray(calls));
+  for (const char* key :
+       {"finish_reason", "context_full", "prompt_tokens", "cached_tokens", "device", "seed", "timings"}) {
+    result.Add(key, reply.last_event[key].Dump());
   }
   return result.Add("logprobs", logprobs ? JsonArray(reply.logprobs) : "null").Dump();
 }
@@ -74,8 +84,9 @@ std::string ResultOf(const Reply& reply, bool logprobs) {
 void RunCommand(const Arguments& arguments) {
   const bool chat = !arguments.prompt && os::IsTerminal(os::Standard::kInput);
   RefuseIdleFlags(arguments, chat);
-  CheckRequestOptions(arguments.request);
-  HubNameOf(arguments.model);  // a wrong path is reported before any wait for input
+  const JsonObject options = ReplyOptions(arguments);
+  CheckRequestOptions(options);
+  HubNameOf(arguments.model);  // a wrong path is reported before any wait for the prompt
   const std::string prompt = chat ? "" : ReadPrompt(arguments);
 
   const Model model = OpenModel(arguments, hub::Need::kWeights);
@@ -83,16 +94,22 @@ void RunCommand(const Arguments& arguments) {
   if (!arguments.raw && !description["has_chat_template"].Flag()) {
     throw Failure(arguments.model + " has no chat template. Give a prompt with --raw, and the model will continue it.");
   }
-  if (chat) return Chat(model, description, arguments);
+  if (chat) return Chat(model, description, arguments, options);
 
   const Reply reply =
-      ReadReply(WithFlags([&] { return model.Generate(RequestFor(arguments, prompt)); }), !arguments.json);
+      ReadReply(WithFlags([&] { return model.Generate(RequestFor(arguments, options, prompt)); }), !arguments.json);
   if (arguments.json) {
     PrintJson(ResultOf(reply, arguments.logprobs));
-  } else {
+  } else if (reply.calls.empty()) {
     Print("\n");
+  } else {
+    PrintCalls(reply);
   }
-  if (reply.context_full()) Note("The context is full, so the reply was cut. --context allows a longer one.");
+  if (reply.context_full()) {
+    Note("The context is full, so the reply was cut. --context allows a longer one.");
+  } else if (reply.cut() && (arguments.constrained() || arguments.tools)) {
+    Note("The reply was cut at --max-tokens, so it is not complete.");
+  }
   os::ThrowIfInterrupted();
 }
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.cli.command import Lodger
 from tests.cli.mock_hub import MockHub
-from tests.cli.tiny import CHAT_TEMPLATE, TINY
+from tests.cli.tiny import CHAT_TEMPLATE, TINY, write_thinker
 from tests.support.gguf_export import export_gguf
 
 
@@ -17,6 +17,11 @@ def model(tmp_path_factory):
     settings = {"bos_token": "<s>", "eos_token": "</s>", "chat_template": CHAT_TEMPLATE}
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))
     return folder
+
+
+@pytest.fixture(scope="session")
+def thinker(tmp_path_factory):
+    return write_thinker(tmp_path_factory.mktemp("thinker"))
 
 
 @pytest.fixture(scope="session")

@@ -196,3 +196,19 @@ def test_flags_for_one_answer_are_refused(lodger, model, flag):
     with lodger.in_terminal("run", model, flag) as terminal:
         assert f"{flag} is for a single answer" in terminal.read()
         assert terminal.wait() == 2
+
+
+def test_the_user_types_the_result_of_a_call(start, tmp_path):
+    (tmp_path / "tools.json").write_text('[{"name": "ping"}]')
+    chat = start("--tools", "tools.json", "--tool-choice", "ping", max_tokens=200)
+    chat.type("Go.\r", r'{"name":"ping","arguments":{\s*}}(?s:.*)Type the result of ping')
+    chat.type("pong\r", "Type the result of ping")
+    chat.type("/clear\r", "new conversation")
+    assert "Go." not in str(chat.conversation())
+
+
+def test_each_reply_of_a_chat_follows_the_constraint(start):
+    chat = start("--regex", "[ab]{2}")
+    for message in ("one\r", "two\r"):
+        chat.type(message, STATISTICS)
+    assert re.fullmatch("one [ab]{2} two [ab]{2}", " ".join(chat.conversation()))

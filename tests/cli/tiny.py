@@ -1,9 +1,12 @@
 """The model that the command's tests run, and its arithmetic in NumPy as an oracle."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 from numpy.typing import NDArray
 
-from tests.support.random_models import RandomModel
+from tests.support.random_models import RandomModel, write_tokenizer
 
 TINY = RandomModel(
     "cli",
@@ -23,6 +26,24 @@ CHAT_TEMPLATE = (
     "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>\n{% endfor %}"
     "{% if add_generation_prompt %}<s>assistant\n{% endif %}"
 )
+
+
+def write_thinker(folder: Path) -> Path:
+    """TINY with tokens for reasoning, which its template opens. With THINK_Z it reasons "Z" and then answers."""
+    from tokenizers import Tokenizer
+
+    template = CHAT_TEMPLATE.replace("assistant\n{% endif %}", "assistant\n<think>\n{% endif %}")
+    size = TINY.vocabulary - 2
+    replace(TINY, settings={"bos_token_id": size - 2, "eos_token_id": size - 1}).write(folder)
+    write_tokenizer(folder, size, chat_template=template)
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.add_tokens(["<think>", "</think>"])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return folder
+
+
+# Each token is favoured until it has been used once.
+THINK_Z = {"logit_bias": {ord("Z") - ord("!"): 100, TINY.vocabulary - 1: 50}, "presence_penalty": 100}
 
 
 def chat_prompt(user: str, system: str | None = None) -> str:
