@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import lodger as package
-from tests.cli.conftest import gguf_model, hub, lodger, model, tokenizer  # noqa: F401
+from tests.cli.conftest import gguf_model, hub, lodger, model, thinker, tokenizer  # noqa: F401
 from tests.python.support import ENDLESS_CONTEXT, SOURCE, write_hollow_model
 
 

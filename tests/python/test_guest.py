@@ -11,6 +11,7 @@ import pytest
 
 import lodger
 from tests.python.support import GREEDY, PROGRAMS, ROOT
+from tests.support.pooled_models import POOLED
 from tests.support.random_models import RandomModel
 from tests.support.tools import python_of
 
@@ -58,6 +59,10 @@ def any_python(request, python):
 def test_an_exit_with_models_at_work_is_clean(any_python, model):
     result = any_python("-X", "dev", PROGRAMS / "exits.py", model, status=3)
     assert (result.stdout, result.stderr) == (b"2\n", b"")
+
+
+def test_types_and_tools_need_no_pydantic(any_python, model):
+    assert any_python(PROGRAMS / "typed.py", model).stdout == b"done\n"
 
 
 def test_a_forked_child_works_or_raises(any_python, model):
@@ -133,5 +138,8 @@ def test_the_script_beside_a_named_library_is_not_taken_for_the_command(python, 
 def test_the_samples_in_the_manual_run(python, hub, tmp_path):
     samples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
     hub.repositories["HuggingFaceTB/SmolLM2-360M-Instruct"] = hub.repositories["org/folder"]
+    folder = POOLED["bert-mean"].write(tmp_path / "embedder")
+    files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    hub.repositories["sentence-transformers/all-MiniLM-L6-v2"] = files
     (tmp_path / "samples.py").write_text("\n".join(samples))
-    assert len(samples) >= 5 and python("samples.py").stdout
+    assert len(samples) >= 5 and re.search(rb"(happy|angry) (True|False)\n", python("samples.py").stdout)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lodger._doctor.report import libinfo
     from lodger._errors import (
         BadModelError,
+        BadReplyError,
         BusyError,
         ClosedError,
         ContextFullError,
@@ -32,7 +33,8 @@ if TYPE_CHECKING:
     )
     from lodger._model import Model
     from lodger._options import ChatOptions, EmbedOptions, LoadOptions, RerankOptions, SamplingOptions
-    from lodger._results import Embeddings, Piece, Progress, Ranking, Reply
+    from lodger._replies import Piece, Reply, ToolCall
+    from lodger._results import Embeddings, Progress, Ranking
     from lodger._streams import AsyncStream, Stream
 else:
     _MODULES = {
@@ -40,7 +42,8 @@ else:
         "libinfo": "_doctor.report",
         "Model": "_model",
         **dict.fromkeys(("ChatOptions", "EmbedOptions", "LoadOptions", "RerankOptions", "SamplingOptions"), "_options"),
-        **dict.fromkeys(("Embeddings", "Piece", "Progress", "Ranking", "Reply"), "_results"),
+        **dict.fromkeys(("Piece", "Reply", "ToolCall"), "_replies"),
+        **dict.fromkeys(("Embeddings", "Progress", "Ranking"), "_results"),
         **dict.fromkeys(("AsyncStream", "Stream"), "_streams"),
     }
 
@@ -58,6 +61,7 @@ else:
 __all__ = [
     "AsyncStream",
     "BadModelError",
+    "BadReplyError",
     "BusyError",
     "ChatOptions",
     "ClosedError",
@@ -84,6 +88,7 @@ __all__ = [
     "SamplingOptions",
     "Stream",
     "TemplateError",
+    "ToolCall",
     "UnsupportedError",
     "__version__",
     "libinfo",

@@ -7,11 +7,21 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from lodger._encoding import encode_request, messages_of
+from lodger._encoding import messages_of
 from lodger._errors import InvalidValueError
 from lodger._generation import Generation
-from lodger._options import ChatOptions, Message, Unpack, check_keywords, check_type, checked_calls, wrong_type
-from lodger._results import Reply
+from lodger._options import (
+    ChatOptions,
+    JsonSchema,
+    Message,
+    Unpack,
+    check_keywords,
+    check_type,
+    checked_calls,
+    wrong_type,
+)
+from lodger._replies import Reply, T
+from lodger._requests import Request, make_request, schema_of
 from lodger._streams import AsyncStream, Reader, Stream
 
 S = TypeVar("S", bound=Reader)
@@ -27,30 +37,52 @@ class Conversation:
 
     def __init__(
         self,
-        prepare: Callable[[bytes], Generation],
+        prepare: Callable[[Request], Generation],
         messages: Sequence[Message],
         system: str | None,
+        schema: object,
         options: Mapping[str, object],
     ) -> None:
         check_type("messages", messages, Sequence[Message])
         self.messages: list[dict[str, Any]] = [dict(message) for message in messages_of(messages, system)]
         self._prepare = prepare
+        if schema is not None:
+            schema_of(schema)
+        self._schema = schema
         self._options = check_keywords(options, ChatOptions)
         self._starting = threading.Lock()
         self._turn: Callable[[], Reader | None] = lambda: None
 
-    def chat(self, prompt: str | Sequence[Message], **options: Unpack[ChatOptions]) -> Reply:
+    def chat(
+        self,
+        prompt: str | Sequence[Message],
+        *,
+        schema: type[T] | JsonSchema | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Reply[T]:
         """Answers a user's message, or a list of messages such as the results of tools."""
-        with self.stream(prompt, **options) as stream:
+        with self.stream(prompt, schema=schema, **options) as stream:
             return stream.reply()
 
-    def stream(self, prompt: str | Sequence[Message], **options: Unpack[ChatOptions]) -> Stream:
+    def stream(
+        self,
+        prompt: str | Sequence[Message],
+        *,
+        schema: type[T] | JsonSchema | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Stream[T]:
         """`chat` piece by piece."""
-        return self._begin(Stream, prompt, options)
+        return self._begin(Stream, prompt, schema, options)
 
-    def astream(self, prompt: str | Sequence[Message], **options: Unpack[ChatOptions]) -> AsyncStream:
+    def astream(
+        self,
+        prompt: str | Sequence[Message],
+        *,
+        schema: type[T] | JsonSchema | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> AsyncStream[T]:
         """`stream` for asyncio."""
-        return self._begin(AsyncStream, prompt, options)
+        return self._begin(AsyncStream, prompt, schema, options)
 
     def stop(self) -> None:
         """Closes the stream of a turn that is running, for when that stream is not at hand."""
@@ -67,9 +99,12 @@ class Conversation:
             kept.append(message)
         self.messages = kept
 
-    def _begin(self, kind: type[S], prompt: str | Sequence[Message], options: Mapping[str, object]) -> S:
+    def _begin(
+        self, kind: type[S], prompt: str | Sequence[Message], schema: object, options: Mapping[str, object]
+    ) -> S:
         new = [dict(message) for message in messages_of(prompt, None)]
         settings = {**self._options, **options}
+        schema = self._schema if schema is None else schema
 
         # Never waits for the lock, which a fork could leave held.
         if not self._starting.acquire(blocking=False):
@@ -85,22 +120,25 @@ class Conversation:
             def record(reply: Reply) -> None:
                 turn = [*history, *new]
                 if settings.get("continue_final_message"):
-                    turn[-1] = _continued(turn[-1], reply.text)
+                    turn[-1] = _continued(turn[-1], reply)
                 else:
-                    turn.append({"role": "assistant", "content": reply.text})
+                    turn.append(reply.message)
                 history[:] = turn
 
-            stream = kind(self._prepare(encode_request([*history, *new], None, False, settings, ChatOptions)), record)
+            request = make_request([*history, *new], None, False, schema, settings, ChatOptions)
+            stream = kind(self._prepare(request), record)
             self._turn = weakref.ref(stream)
             return stream
         finally:
             self._starting.release()
 
 
-def _continued(message: dict[str, Any], text: str) -> dict[str, Any]:
+def _continued(message: dict[str, Any], reply: Reply) -> dict[str, Any]:
     content = message.get("content") or ""
-    more = content + text if isinstance(content, str) else [*content, {"type": "text", "text": text}]
-    return message | {"content": more}
+    more = content + reply.text if isinstance(content, str) else [*content, {"type": "text", "text": reply.text}]
+    extras = {key: value for key, value in reply.message.items() if key not in ("role", "content")}
+    joined = {key: message[key] + value if message.get(key) else value for key, value in extras.items()}
+    return message | {"content": more} | joined
 
 
 def _busy() -> InvalidValueError:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from lodger._errors import InvalidTypeError, InvalidValueError, LimitError
-from lodger._options import Message, Path, check_keywords, check_type, is_flag, wrong_type
+from lodger._options import Message, Path, check_type, is_flag, wrong_type
 
 
 def encode_text(name: str, text: str) -> bytes:
@@ -89,19 +89,3 @@ def messages_of(prompt: Any, system: str | None) -> list[Message]:
     check_type("prompt", prompt, str | Sequence[Message])
     messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
     return messages if system is None else [{"role": "system", "content": system}, *messages]
-
-
-def encode_request(prompt: Any, system: str | None, raw: bool, options: Mapping[str, object], allowed: type) -> bytes:
-    body = check_keywords(options, allowed)
-    if not is_flag(body.get("logprobs", False)):
-        body["top_logprobs"] = body.pop("logprobs")
-    check_type("raw", raw, bool)
-    if not raw:
-        body["messages"] = messages_of(prompt, system)
-    elif system is not None:
-        raise InvalidValueError("system needs the chat template, which raw turns off. Leave out one of them.")
-    elif isinstance(prompt, bytes | bytearray) or not isinstance(prompt, Iterable):
-        raise wrong_type("prompt", "str or a list of token ids", prompt)
-    else:
-        body["prompt"] = prompt if isinstance(prompt, str) else encode_tokens("prompt", prompt)
-    return encode_json(body)

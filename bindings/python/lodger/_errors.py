@@ -37,6 +37,14 @@ class TemplateError(LodgerError, ValueError):
     """The chat template is broken, or refused the messages."""
 
 
+class BadReplyError(LodgerError, ValueError):
+    """A reply or a tool call was cut short, or its type refused it. `text` is what the model wrote."""
+
+    def __init__(self, message: str, text: str = "") -> None:
+        super().__init__(message)
+        self.text = text
+
+
 class ContextFullError(LodgerError, ValueError):
     """A prompt or a text does not fit in the context."""
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from lodger._errors import LodgerError
 from lodger._library import Buffer, Handle
-from lodger._results import Piece, Reply
+from lodger._replies import Piece, Reply, ToolCall, ToolCallDelta, attach
+from lodger._requests import Request
 
 _SUMMARY_KEYS = ("finish_reason", "context_full", "prompt_tokens", "cached_tokens", "device", "seed", "timings")
 
@@ -14,14 +15,16 @@ _SUMMARY_KEYS = ("finish_reason", "context_full", "prompt_tokens", "cached_token
 class Generation:
     """One thread at a time polls it, until it has ended. Any thread may cancel it, before or after it starts."""
 
-    def __init__(self, model: Handle, request: bytes) -> None:
+    def __init__(self, model: Handle, request: Request) -> None:
         self.handle = Handle(model.library, "stream")
-        self.request_size = len(request)
+        self.request_size = len(request.data)
         self.pieces: list[Piece] = []
         self.reply: Reply | None = None
         self.error: Exception | None = None
         self.cancelled = False
-        self._unstarted = [(model, request)]
+        self._unstarted = [(model, request.data)]
+        self._schema, self._functions = request.schema, request.functions
+        self._first_deltas: dict[int, dict[str, Any]] = {}
         self._event = Buffer(model.library)
         self._event_index = 0
         self._finished = ctypes.byref(ctypes.c_int32())
@@ -59,13 +62,33 @@ class Generation:
             self.handle.release()
 
     def _add(self, event: dict[str, Any]) -> None:
-        piece = Piece(event["text"], event["tokens"], event.get("logprobs"), event.get("finish_reason"))
+        deltas = [self._delta(delta) for delta in event.get("tool_calls", ())]
+        reasoning = event.get("reasoning", "")
+        piece = Piece(
+            event["text"], event["tokens"], event.get("logprobs"), event.get("finish_reason"), reasoning, deltas
+        )
         self.pieces[self._event_index :] = [piece]
         if piece.finish_reason:
-            self.reply = Reply(
+            reply: Reply = Reply(
                 "".join(each.text for each in self.pieces),
                 [token for each in self.pieces for token in each.tokens],
                 None if piece.logprobs is None else [entry for each in self.pieces for entry in each.logprobs or ()],
-                *(event[key] for key in _SUMMARY_KEYS),
+                **{key: event[key] for key in _SUMMARY_KEYS},
+                reasoning="".join(each.reasoning for each in self.pieces),
+                tool_calls=self._calls(),
             )
+            self.reply = attach(reply, self._schema, self._functions)
         self._event.clear()
+
+    def _delta(self, delta: dict[str, Any]) -> ToolCallDelta:
+        first = self._first_deltas.setdefault(delta["index"], delta)
+        return ToolCallDelta(
+            index=delta["index"], id=first["id"], name=first["name"], arguments=delta.get("arguments", "")
+        )
+
+    def _calls(self) -> list[ToolCall]:
+        parts: dict[int, list[str]] = {index: [] for index in self._first_deltas}
+        for piece in self.pieces:
+            for delta in piece.tool_calls:
+                parts[delta["index"]].append(delta["arguments"])
+        return [ToolCall(first["id"], first["name"], "".join(parts[at])) for at, first in self._first_deltas.items()]

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from lodger._abi import TOKENS_ADD_BOS, TOKENS_SPECIAL
 from lodger._conversation import Conversation
-from lodger._encoding import decode_path, encode_json, encode_request, encode_text, encode_tokens
+from lodger._encoding import decode_path, encode_json, encode_text, encode_tokens
 from lodger._errors import ClosedError, InvalidTypeError, InvalidValueError
 from lodger._generation import Generation
 from lodger._library import Buffer, Handle
 from lodger._options import (
     ChatOptions,
     EmbedOptions,
+    JsonSchema,
     LoadOptions,
     Message,
     Path,
@@ -32,7 +33,9 @@ from lodger._options import (
     checked_calls,
 )
 from lodger._pooling import PooledRun, embed_request, rerank_request
-from lodger._results import Embeddings, Progress, ProgressCallback, Ranking, Reply
+from lodger._replies import Reply, T
+from lodger._requests import Request, make_request
+from lodger._results import Embeddings, Progress, ProgressCallback, Ranking
 from lodger._source import Source
 from lodger._streams import AsyncStream, Stream
 from lodger._waiting import wait_for, wait_if_long
@@ -100,40 +103,73 @@ class Model:
         self._handle.end("lodger_model_close")
 
     def chat(
-        self, prompt: Prompt, *, system: str | None = None, raw: bool = False, **options: Unpack[ChatOptions]
-    ) -> Reply:
+        self,
+        prompt: Prompt,
+        *,
+        system: str | None = None,
+        raw: bool = False,
+        schema: type[T] | JsonSchema | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Reply[T]:
         """Answers a user's message or a list of messages.
 
+        With a class or a JSON Schema as `schema`, the reply is JSON that fits it, and has the instance as `value`.
+
         The options are max_tokens, temperature, top_k, top_p, min_p, repeat_penalty, presence_penalty,
-        frequency_penalty, logit_bias, seed, stop, logprobs and ignore_eos. The chat template takes tools, documents,
-        think, chat_template, chat_template_kwargs, add_generation_prompt and continue_final_message.
+        frequency_penalty, logit_bias, seed, stop, logprobs, ignore_eos, regex and grammar. A chat adds tools (typed
+        functions or dicts), tool_choice, parallel_tool_calls, parse_reply, documents, think, chat_template,
+        chat_template_kwargs, add_generation_prompt and continue_final_message.
         """
-        with self.stream(prompt, system=system, raw=raw, **options) as stream:
+        with self.stream(prompt, system=system, raw=raw, schema=schema, **options) as stream:
             return stream.reply()
 
     def stream(
-        self, prompt: Prompt, *, system: str | None = None, raw: bool = False, **options: Unpack[ChatOptions]
-    ) -> Stream:
+        self,
+        prompt: Prompt,
+        *,
+        system: str | None = None,
+        raw: bool = False,
+        schema: type[T] | JsonSchema | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Stream[T]:
         """`chat` piece by piece or, with `raw=True`, `complete`."""
-        return Stream(self._prepare(encode_request(prompt, system, raw, options, ChatOptions)))
+        return Stream(self._prepare(make_request(prompt, system, raw, schema, options, ChatOptions)))
 
     def astream(
-        self, prompt: Prompt, *, system: str | None = None, raw: bool = False, **options: Unpack[ChatOptions]
-    ) -> AsyncStream:
+        self,
+        prompt: Prompt,
+        *,
+        system: str | None = None,
+        raw: bool = False,
+        schema: type[T] | JsonSchema | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> AsyncStream[T]:
         """`stream` for asyncio."""
-        return AsyncStream(self._prepare(encode_request(prompt, system, raw, options, ChatOptions)))
+        return AsyncStream(self._prepare(make_request(prompt, system, raw, schema, options, ChatOptions)))
 
-    def complete(self, prompt: str | Iterable[int], **options: Unpack[SamplingOptions]) -> Reply:
+    def complete(
+        self,
+        prompt: str | Iterable[int],
+        *,
+        schema: type[T] | JsonSchema | None = None,
+        **options: Unpack[SamplingOptions],
+    ) -> Reply[T]:
         """Continues text or token ids, with no chat template. Control tokens spelt in the text are read as such."""
-        with Stream(self._prepare(encode_request(prompt, None, True, options, SamplingOptions))) as stream:
+        stream: Stream[T] = Stream(self._prepare(make_request(prompt, None, True, schema, options, SamplingOptions)))
+        with stream:
             return stream.reply()
 
     def conversation(
-        self, messages: Sequence[Message] = (), *, system: str | None = None, **options: Unpack[ChatOptions]
+        self,
+        messages: Sequence[Message] = (),
+        *,
+        system: str | None = None,
+        schema: type | JsonSchema | None = None,
+        **options: Unpack[ChatOptions],
     ) -> Conversation:
         """Starts a chat that keeps its history. The options are the defaults of each turn."""
         self._require_weights()
-        return Conversation(self._prepare, messages, system, options)
+        return Conversation(self._prepare, messages, system, schema, options)
 
     def embed(self, texts: Texts, **options: Unpack[EmbedOptions]) -> Embeddings:
         """A vector for each text, the same whatever the others are. One str counts as a list of one.
@@ -160,7 +196,7 @@ class Model:
         self, prompt: str | Sequence[Message], *, system: str | None = None, **options: Unpack[TemplateOptions]
     ) -> str:
         """The prompt that the chat template makes of a user's message or a list of messages."""
-        request = encode_request(prompt, system, False, options, TemplateOptions)
+        request = make_request(prompt, system, False, None, options, TemplateOptions).data
         return self._fetch(len(request), "lodger_render_prompt", request, len(request)).copy().decode()
 
     def tokenize(self, text: str | bytes, *, special: bool = False, add_bos: bool = False) -> list[int]:
@@ -231,7 +267,7 @@ class Model:
         if not self._weights:
             raise InvalidValueError("The model was opened with weights=False, so it cannot run. Leave that out.")
 
-    def _prepare(self, request: bytes) -> Generation:
+    def _prepare(self, request: Request) -> Generation:
         self._require_weights()
         return Generation(self._handle, request)
 

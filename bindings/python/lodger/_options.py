@@ -29,6 +29,9 @@ Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Message = Mapping[str, Any]
 # A user's message or OpenAI's messages; with `raw`, text or token ids to continue.
 Prompt = str | Sequence[Message] | Sequence[int]
+# OpenAI's definition, or a function whose parameters have types.
+Tool = Mapping[str, Any] | Callable[..., Any]
+JsonSchema = Mapping[str, Any]
 # One text or several, each of which may be token ids.
 Texts = str | Iterable[str | Iterable[int]]
 
@@ -64,10 +67,15 @@ class SamplingOptions(TypedDict, total=False):
     stop: str | Sequence[str] | None
     logprobs: int | bool | None
     ignore_eos: bool | None
+    regex: str | None
+    grammar: str | None
 
 
 class TemplateOptions(TypedDict, total=False):
-    tools: Sequence[Mapping[str, Any]] | None
+    tools: Sequence[Tool] | None
+    tool_choice: str | Tool | None
+    parallel_tool_calls: bool | None
+    parse_reply: bool | None
     documents: Sequence[Mapping[str, Any]] | None
     think: bool | None
     chat_template: str | None
@@ -177,4 +185,4 @@ def _spelling(hint: Any) -> str:
         return "dict" if arguments[1] is Any else f"dict of {_spelling(arguments[0])} to {_spelling(arguments[1])}"
     if origin is Sequence:
         return f"list of {_spelling(arguments[0])}"
-    return str((origin or hint).__name__)
+    return "function" if origin is Callable else str((origin or hint).__name__)

@@ -1,4 +1,4 @@
-"""What a model gives back."""
+"""What a model gives back, other than replies."""
 
 from array import array
 from collections.abc import Callable
@@ -10,59 +10,10 @@ if TYPE_CHECKING:
 else:
     Vector = array  # it takes no parameter at run time before Python 3.12
 
-FinishReason = Literal["stop", "length", "cancelled"]
-
-
-class Candidate(TypedDict):
-    id: int
-    logprob: float
-
-
-class Logprob(Candidate):
-    top: list[Candidate]
-
-
-class Timings(TypedDict):
-    load_ms: float
-    prompt_ms: float
-    generate_ms: float
-
 
 class TextTimings(TypedDict):
     load_ms: float
     compute_ms: float
-
-
-@dataclass(frozen=True, slots=True)
-class Piece:
-    """What has been generated since the piece before. Only the last has a `finish_reason`."""
-
-    text: str
-    tokens: list[int]
-    logprobs: list[Logprob] | None
-    finish_reason: FinishReason | None
-
-    def __str__(self) -> str:
-        return self.text
-
-
-@dataclass(frozen=True, slots=True)
-class Reply:
-    """A whole reply, with the keys of `lodger run --json`."""
-
-    text: str
-    tokens: list[int]
-    logprobs: list[Logprob] | None
-    finish_reason: FinishReason
-    context_full: bool
-    prompt_tokens: int
-    cached_tokens: int
-    device: str
-    seed: int
-    timings: Timings
-
-    def __str__(self) -> str:
-        return self.text
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +50,6 @@ class Progress:
 
 
 # Pickles outlive this file's name.
-Piece.__module__ = Reply.__module__ = Embeddings.__module__ = Ranking.__module__ = Progress.__module__ = "lodger"
+Embeddings.__module__ = Ranking.__module__ = Progress.__module__ = "lodger"
 
 ProgressCallback = Callable[[Progress], object]

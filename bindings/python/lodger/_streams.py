@@ -6,11 +6,11 @@ import copy
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
-from typing import NoReturn
+from typing import Generic, NoReturn
 
 from lodger._errors import InvalidTypeError, InvalidValueError, OutOfMemoryError
 from lodger._generation import Generation
-from lodger._results import Piece, Reply
+from lodger._replies import Piece, Reply, V
 from lodger._waiting import POLL_MS, wait_if_long
 
 
@@ -63,7 +63,7 @@ class Reader:
         return reply
 
 
-class Stream(Reader):
+class Stream(Reader, Generic[V]):
     """A reply that is being generated. Leaving a loop over it, closing it or dropping it stops the work."""
 
     def __init__(self, generation: Generation, on_reply: Callable[[Reply], None] | None = None) -> None:
@@ -76,7 +76,7 @@ class Stream(Reader):
             self.close()
             raise
 
-    def __enter__(self) -> Stream:
+    def __enter__(self) -> Stream[V]:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -98,7 +98,7 @@ class Stream(Reader):
                 raise StopIteration
             return self._take()
 
-    def reply(self) -> Reply:
+    def reply(self) -> Reply[V]:
         """Waits for the end and gives the whole reply. If the stream was stopped, that is the reply so far."""
         self._generation.handle.require_own_process()
         with self._reading:
@@ -121,7 +121,7 @@ class Stream(Reader):
             self._waiting = False
 
 
-class AsyncStream(Reader):
+class AsyncStream(Reader, Generic[V]):
     """`Stream` for asyncio. The work starts with the first wait, and also stops if a waiting task is cancelled."""
 
     def __init__(self, generation: Generation, on_reply: Callable[[Reply], None] | None = None) -> None:
@@ -129,7 +129,7 @@ class AsyncStream(Reader):
         self._started = False
         self._waiters: list[Callable[[], object]] = []
 
-    async def __aenter__(self) -> AsyncStream:
+    async def __aenter__(self) -> AsyncStream[V]:
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -147,7 +147,7 @@ class AsyncStream(Reader):
     async def aclose(self) -> None:
         self.close()
 
-    async def reply(self) -> Reply:
+    async def reply(self) -> Reply[V]:
         """Waits for the end and gives the whole reply. If the stream was stopped, that is the reply so far."""
         await self._wait(lambda: self._generation.ended)
         return self._finish()
