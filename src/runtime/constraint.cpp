@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "base/checked.h"
+#include "base/error.h"
 
 namespace lodger {
 
@@ -16,7 +17,11 @@ bool Constraint::IsEnd(int32_t token) const { return std::ranges::count(end_toke
 bool Constraint::Allows(int32_t token) { return IsEnd(token) ? matcher_.CanEnd() : matcher_.Allows(token); }
 
 void Constraint::Advance(int32_t token) {
-  if (!IsEnd(token)) matcher_.Advance(token);
+  if (IsEnd(token) && matcher_.CanEnd()) return;
+  matcher_.Advance(token);  // GBNF can name an end token
+  if (!IsEnd(token) || matcher_.CanEnd()) return;
+  Fail(ErrorCode::kInvalidArgument, "The grammar goes on after token ", token,
+       ", which ends a reply. Remove that token, or what follows it.");
 }
 
 void Constraint::Restrict(std::span<float> scores) {

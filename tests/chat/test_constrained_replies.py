@@ -63,6 +63,14 @@ def test_the_reply_ends_just_when_the_grammar_may(chat):
     assert ask(model, regex="")["finish_reason"] == "stop"
 
 
+def test_an_end_token_that_the_grammar_names_cannot_cut_it_short(chat):
+    model, _ = chat
+    whole = ask(model, grammar='root ::= "a" </s>')
+    assert (whole["text"], whole["finish_reason"]) == ("a", "stop")
+    with pytest.raises(RuntimeError, match="goes on after token 257, which ends a reply"):
+        ask(model, grammar='root ::= "a" </s> "b"')
+
+
 def test_each_response_format_holds(chat):
     model, tokenizer = chat
     wrapper = {"name": "n", "strict": True, "schema": {"enum": [[1], "two"]}}
