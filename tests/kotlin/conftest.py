@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.cli.tiny import CHAT_TEMPLATE, TINY
+from tests.cli.tiny import CHAT_TEMPLATE, TINY, write_thinker
 from tests.support.pooled_models import POOLED
 
 MODELS = [
@@ -29,6 +29,7 @@ def models(tmp_path_factory, lodger_bin):
         (folder / "generation_config.json").write_text(json.dumps({"do_sample": False}))
         subprocess.run([lodger_bin, "quantize", folder, f"{folder}.gguf", "--quant", "q8_0"], check=True)
 
+    write_thinker(root / "thinker")
     for name in ("bert-first", "bert-rerank"):
         POOLED[name].write(root / name)
 

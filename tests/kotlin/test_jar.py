@@ -12,7 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.conftest import ROOT
-from tests.kotlin.jvm import BINDINGS, class_path, compile_java, java, succeeds
+from tests.kotlin.jvm import BINDINGS, BUILD, class_path, compile_java, java, succeeds
+from tools.fixtures.kotlin_api import public_members
 
 PROBES = """
     import java.io.File;
@@ -134,15 +135,29 @@ def test_a_library_that_cannot_load_is_a_typed_error(app, models, shared_library
 
 def test_a_program_runs_after_r8_with_the_keep_rules(app, models, answer, tmp_path):
     rules, jar = tmp_path / "app.pro", tmp_path / "shrunk.jar"
-    rules.write_text("-keep class Chat { public static void main(java.lang.String[]); }\n-dontwarn **\n")
+    rules.write_text("-keep class Chat, **.ExampleKt { public static void main(java.lang.String[]); }\n-dontwarn **\n")
+    classes = [app.classes / "Chat.class", *(BUILD / "core/classes/kotlin/test/lodger/example").glob("*.class")]
     home = re.search(r"java\.home = (.*)", java("-XshowSettings:properties", "-version").stdout)[1]
     options = ["--release", "--classfile", "--lib", home, "--output", jar, "--thread-count", "1"]
     options += ["--pg-conf", rules, "--pg-conf", BINDINGS / "android/consumer-rules.pro"]
     options += [word for path in app.dependencies for word in ("--classpath", path)]
-    succeeds(java("-cp", class_path("r8"), "com.android.tools.r8.R8", *options, app.classes / "Chat.class", app.jar))
+    succeeds(java("-cp", class_path("r8"), "com.android.tools.r8.R8", *options, *classes, app.jar))
 
     with zipfile.ZipFile(jar) as shrunk:
-        assert "lodger/Model.class" not in shrunk.namelist()
+        assert not {"lodger/Model.class", "lodger/example/Light.class"} & set(shrunk.namelist())
     program = ["-cp", os.pathsep.join([str(jar), *app.dependencies]), "Chat"]
     assert succeeds(java(*program, models / "first.gguf")) == answer
     assert "lodger.LodgerException$NotFound: " in java(*program, tmp_path / "absent.gguf").stdout
+    typed = succeeds(java(*program[:2], "lodger.example.ExampleKt", models / "first.gguf"))
+    assert re.match(r"(?:(?:Done: )?Light\(room=(?:KITCHEN|HALL), on=(?:true|false)\)\n){2}", typed)
+
+
+def test_the_example_that_runs_is_the_one_in_the_manual():
+    [example] = re.findall(r"```kotlin\n(enum class Room.*?)```", (ROOT / "docs/kotlin.md").read_text(), re.DOTALL)
+    assert example in (BINDINGS / "core/src/test/kotlin/lodger/example/Example.kt").read_text()
+
+
+def test_what_compiled_callers_link_to_is_still_there(app):
+    released = (ROOT / "tests/fixtures/kotlin/released_api.txt").read_text().splitlines()
+    present = public_members(app.jar, sorted({line.split()[0] for line in released}))
+    assert len(released) > 250 and not set(released) - set(present)

@@ -162,6 +162,13 @@ public class AsyncConversation internal constructor(private val conversation: Co
         options: Consumer<ChatOptions> = Consumer {},
         onPiece: Consumer<Piece> = Consumer {},
     ): CompletableFuture<Piece> = conversation.chat(prompt, options = options::accept).deliver(onPiece)
+
+    @JvmOverloads
+    public fun chat(
+        messages: List<Message>,
+        options: Consumer<ChatOptions> = Consumer {},
+        onPiece: Consumer<Piece> = Consumer {},
+    ): CompletableFuture<Piece> = conversation.chat(messages, options = options::accept).deliver(onPiece)
 }
 
 /** The collection begins before this returns, so a later turn or unload cannot overtake it. */

@@ -28,7 +28,16 @@ public class Conversation internal constructor(private val model: Model, history
         maxTokens: Int? = null,
         temperature: Double? = null,
         options: ChatOptions.() -> Unit = {},
+    ): Flow<Piece> = chat(listOf(Message.user(prompt)), maxTokens, temperature, options)
+
+    /** As the other `chat`, for several messages, such as the results of tools. */
+    public fun chat(
+        messages: List<Message>,
+        maxTokens: Int? = null,
+        temperature: Double? = null,
+        options: ChatOptions.() -> Unit = {},
     ): Flow<Piece> {
+        val added = messages.toList()
         val chosen = ChatOptions().filled(maxTokens, temperature, options)
         return flow {
             val beganInTime = !model.unloading
@@ -37,41 +46,44 @@ public class Conversation internal constructor(private val model: Model, history
                 invalid("A turn cannot be collected in the middle of another. Wait for its last piece, or stop it.")
             }
             // The last piece comes when the turn is over, so that its collector may read the history and ask again.
-            val last = turn.withLock(collector) { takeTurn(messages + Message.user(prompt), chosen, beganInTime) }
+            val last = turn.withLock(collector) { takeTurn(added, chosen, beganInTime) }
             emit(last)
         }
     }
 
     /** Emits every piece but the last, and gives that. */
     private suspend fun FlowCollector<Piece>.takeTurn(
-        asked: List<Message>,
+        added: List<Message>,
         options: ChatOptions,
         beganInTime: Boolean,
     ): Piece {
-        val reply = StringBuilder()
+        val asked = messages + added
+        val reply = mutableListOf<Piece>()
         var last: Piece? = null
 
+        fun hasText() = reply.any { it.text.isNotEmpty() }
+
         fun record() {
-            messages = asked + Message.assistant(reply.toString())
+            messages = asked + reply.joined().toMessage()
         }
 
         try {
-            model.generate(chatRequest(asked, options), beganInTime).collect { piece ->
+            model.reply(asked, options, beganInTime).collect { piece ->
                 if (piece.finishReason != null) {
                     last = piece
                 } else {
-                    reply.append(piece.text)
+                    reply += piece
                     emit(piece)
                 }
             }
             currentCoroutineContext().ensureActive()
         } catch (stopped: CancellationException) {
-            if (reply.isNotEmpty()) record()
+            if (hasText()) record()
             throw stopped
         }
         return checkNotNull(last).also {
-            reply.append(it.text)
-            if (it.usage != null || reply.isNotEmpty()) record()
+            reply += it
+            if (it.usage != null || hasText()) record()
         }
     }
 }

@@ -24,6 +24,10 @@ public open class LodgerException internal constructor(message: String, cause: T
     /** The chat template is broken, or refused the messages. */
     public class Template internal constructor(message: String) : LodgerException(message)
 
+    /** A reply or a tool call was cut short, or its type refused it. [text] is what the model wrote. */
+    public class BadReply internal constructor(message: String, public val text: String, cause: Throwable? = null) :
+        LodgerException(message, cause)
+
     /** A prompt or a text does not fit in the context. Nothing was dropped. */
     public class ContextFull internal constructor(message: String) : LodgerException(message)
 

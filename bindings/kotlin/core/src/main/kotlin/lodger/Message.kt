@@ -53,21 +53,5 @@ public class Message private constructor(
     }
 }
 
-/** A function that the model may ask for. [parameters] is a JSON Schema, as text. */
-public class Tool(public val name: String, public val description: String, public val parameters: String) {
-    private val schema = parseObject(parameters, "The parameters of the tool $name")
-
-    internal fun fields(): Map<String, Any?> = mapOf(
-        "type" to "function",
-        "function" to mapOf("name" to name, "description" to description, "parameters" to schema),
-    )
-}
-
-/** A call that the assistant made earlier in a chat. [arguments] is a JSON object, as text. */
-public class ToolCall(public val id: String, public val name: String, public val arguments: String) {
-    internal fun fields(): Map<String, Any?> =
-        mapOf("id" to id, "type" to "function", "function" to mapOf("name" to name, "arguments" to arguments))
-}
-
 internal fun chatRequest(messages: List<Message>, options: ChatOptions): Map<String, Any?> =
     options.fields() + ("messages" to messages.map { it.fields() })

@@ -30,7 +30,7 @@ public class Model internal constructor(internal val native: NativeModel) : Auto
         maxTokens: Int? = null,
         temperature: Double? = null,
         options: ChatOptions.() -> Unit = {},
-    ): Flow<Piece> = generate(chatRequest(messages, ChatOptions().filled(maxTokens, temperature, options)))
+    ): Flow<Piece> = reply(messages, ChatOptions().filled(maxTokens, temperature, options))
 
     /** Continues a text with no template. Control tokens in it are read, so never build it from untrusted text. */
     public fun complete(
@@ -147,12 +147,19 @@ public class Model internal constructor(internal val native: NativeModel) : Auto
         Description(native.describe(mapOf("brief" to !details, "plan" to details).toJson()).decodeToString())
 
     /** [awaited] says that the reply was asked for before any unload, and has been waiting for its turn since. */
-    internal fun generate(request: Map<String, Any?>, awaited: Boolean = false): Flow<Piece> = flow {
+    internal fun reply(messages: List<Message>, options: ChatOptions, awaited: Boolean = false): Flow<Piece> =
+        generate(chatRequest(messages, options), options.tools.toList(), awaited)
+
+    private fun generate(
+        request: Map<String, Any?>,
+        tools: List<Tool> = emptyList(),
+        awaited: Boolean = false,
+    ): Flow<Piece> = flow {
         val beganInTime = awaited || !unloading
         val stream = step(beganInTime, discard = native::releaseStream) { native.generate(request.toJson()) }
         if (stream != null) {
             try {
-                emitPieces(stream)
+                emitPieces(stream, PieceReader(tools))
             } finally {
                 // This also stops the work, and wakes a thread that is waiting for an event.
                 offloadSurely { native.releaseStream(stream) }
@@ -160,11 +167,9 @@ public class Model internal constructor(internal val native: NativeModel) : Auto
         }
     }
 
-    private suspend fun FlowCollector<Piece>.emitPieces(stream: Long) {
-        var generated = 0
+    private suspend fun FlowCollector<Piece>.emitPieces(stream: Long, reader: PieceReader) {
         do {
-            val piece = step(beganInTime = true) { pieceOf(native.nextEvent(stream), generated) } ?: return
-            generated += piece.tokens.size
+            val piece = step(beganInTime = true) { reader.read(native.nextEvent(stream)) } ?: return
             emit(piece)
         } while (piece.finishReason == null)
     }

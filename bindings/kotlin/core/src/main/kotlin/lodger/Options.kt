@@ -82,6 +82,15 @@ public open class GenerateOptions internal constructor() {
     /** Fills [Piece.logprobs], and lists this many of the likeliest tokens with each. */
     public var logprobs: Int? = null
 
+    /** A JSON Schema, as text, that the reply must fit. [schemaOf] makes one from a type. */
+    public var schema: String? = null
+
+    /** A regular expression that the whole reply must match. */
+    public var regex: String? = null
+
+    /** A GBNF grammar that the reply must follow. */
+    public var grammar: String? = null
+
     internal open fun fields(): Map<String, Any?> = given(
         "max_tokens" to maxTokens,
         "temperature" to temperature,
@@ -97,13 +106,28 @@ public open class GenerateOptions internal constructor() {
         "ignore_eos" to ignoreEos,
         "logprobs" to logprobs?.let { true },
         "top_logprobs" to logprobs,
+        "schema" to schema?.let { parseObject(it, "schema") },
+        "regex" to regex,
+        "grammar" to grammar,
     )
 }
 
 /** Adds what a chat template reads. Maps may hold strings, numbers, booleans, null, lists and maps. */
 public class ChatOptions internal constructor() : GenerateOptions() {
-    /** The functions that the template describes to the model. */
+    /** The functions that the model may call. */
     public var tools: List<Tool> = emptyList()
+
+    /** "auto", "none", "required", or the name of the tool to call. */
+    public var toolChoice: String? = null
+
+    /** False allows one call in a reply. */
+    public var parallelToolCalls: Boolean? = null
+
+    /**
+     * Takes [Piece.reasoning] and [Piece.toolCalls] out of the text. A constraint, [toolChoice], a false
+     * [parallelToolCalls] and a tool made by [tool] each turn it on.
+     */
+    public var parseReply: Boolean? = null
 
     public var documents: List<Map<String, Any?>> = emptyList()
 
@@ -125,6 +149,9 @@ public class ChatOptions internal constructor() : GenerateOptions() {
     override fun fields(): Map<String, Any?> = super.fields() +
         given(
             "tools" to tools.map { it.fields() }.ifEmpty { null },
+            "tool_choice" to toolChoice?.let(::toolChoiceOf),
+            "parallel_tool_calls" to parallelToolCalls,
+            "parse_reply" to (parseReply ?: true.takeIf { toolChoice != null || tools.any { it.body != null } }),
             "documents" to documents.toList().ifEmpty { null },
             "think" to think,
             "chat_template_kwargs" to templateVariables.toMap().ifEmpty { null },
@@ -189,6 +216,11 @@ public class DownloadOptions internal constructor() {
 
     /** A bearer token. It goes only to the scheme, host and port of the address that you gave. */
     public var token: String? = null
+}
+
+private fun toolChoiceOf(choice: String): Any = when (choice) {
+    "auto", "none", "required" -> choice
+    else -> mapOf("type" to "function", "function" to mapOf("name" to choice))
 }
 
 internal fun given(vararg fields: Pair<String, Any?>): Map<String, Any?> = fields.filter { it.second != null }.toMap()

@@ -15,7 +15,19 @@ public class Piece internal constructor(
     public val finishReason: FinishReason?,
     /** Set on the last piece, unless the model was unloaded. */
     public val usage: Usage?,
+    /** Empty unless [ChatOptions.parseReply] is on. */
+    public val reasoning: String = "",
+    /** The reply's calls, on the last piece. */
+    public val toolCalls: List<ToolCall> = emptyList(),
+    /** The calls as they are written: each has a call's id and name, and the next part of its arguments. */
+    public val toolCallDeltas: List<ToolCall> = emptyList(),
 ) {
+    /** A [joined] reply as the next message of a chat. It leaves out a call that was cut short. */
+    public fun toMessage(): Message {
+        val message = Message.assistant(text).withToolCalls(toolCalls.filter { it.isWhole() })
+        return if (reasoning.isEmpty()) message else message.withReasoning(reasoning)
+    }
+
     override fun toString(): String = "Piece(text=$text, tokens=$tokens, finishReason=$finishReason)"
 }
 
@@ -29,6 +41,9 @@ public enum class FinishReason {
 
     /** The model was unloaded during the reply. */
     CANCELLED,
+
+    /** The model waits for the results of [Piece.toolCalls]. Only with [ChatOptions.parseReply]. */
+    TOOL_CALLS,
 }
 
 /** A token's log-probability, before any sampling option. */
@@ -66,29 +81,59 @@ public class Usage internal constructor(event: Fields, public val generatedToken
 }
 
 /** Collects a reply into one piece. */
-public suspend fun Flow<Piece>.joined(): Piece {
-    val pieces = toList()
-    return Piece(
-        pieces.joinToString("") { it.text },
-        pieces.flatMap { it.tokens },
-        pieces.flatMap { it.logprobs },
-        pieces.lastOrNull()?.finishReason,
-        pieces.lastOrNull()?.usage,
-    )
-}
+public suspend fun Flow<Piece>.joined(): Piece = toList().joined()
 
-internal fun pieceOf(json: ByteArray, earlierTokens: Int): Piece {
-    val event = Fields(json.decodeToString())
-    val tokens = event.texts("tokens").map { it.toInt() }
-    val reason =
-        when (event.textOrNull("finish_reason")) {
-            null -> null
-            "length" -> FinishReason.LENGTH
-            "cancelled" -> FinishReason.CANCELLED
-            else -> FinishReason.STOP
-        }
-    val usage = reason?.let { Usage(event, earlierTokens + tokens.size) }
-    return Piece(event.text("text"), tokens, event.children("logprobs").map(::TokenLogprob), reason, usage)
+internal fun List<Piece>.joined(): Piece = Piece(
+    joinToString("") { it.text },
+    flatMap { it.tokens },
+    flatMap { it.logprobs },
+    lastOrNull()?.finishReason,
+    lastOrNull()?.usage,
+    joinToString("") { it.reasoning },
+    flatMap { it.toolCalls },
+    flatMap { it.toolCallDeltas },
+)
+
+/** Turns the events of one reply into pieces. */
+internal class PieceReader(private val tools: List<Tool>) {
+    private class Call(val id: String, val name: String, val arguments: StringBuilder = StringBuilder())
+
+    private val calls = mutableMapOf<Int, Call>()
+    private var generated = 0
+
+    fun read(json: ByteArray): Piece {
+        val event = Fields(json.decodeToString())
+        val tokens = event.texts("tokens").map { it.toInt() }
+        generated += tokens.size
+        val deltas = event.children("tool_calls").map(::add)
+        val reason =
+            when (event.textOrNull("finish_reason")) {
+                null -> null
+                "length" -> FinishReason.LENGTH
+                "cancelled" -> FinishReason.CANCELLED
+                "tool_calls" -> FinishReason.TOOL_CALLS
+                else -> FinishReason.STOP
+            }
+        return Piece(
+            event.text("text"),
+            tokens,
+            event.children("logprobs").map(::TokenLogprob),
+            reason,
+            reason?.let { Usage(event, generated) },
+            event.text("reasoning"),
+            if (reason == null) emptyList() else calls.values.map(::finished),
+            deltas,
+        )
+    }
+
+    private fun add(delta: Fields): ToolCall {
+        val call = calls.getOrPut(delta.int("index")) { Call(delta.text("id"), delta.text("name")) }
+        call.arguments.append(delta.text("arguments"))
+        return ToolCall(call.id, call.name, delta.text("arguments"))
+    }
+
+    private fun finished(call: Call) =
+        ToolCall(call.id, call.name, call.arguments.toString(), tools.find { it.name == call.name })
 }
 
 internal fun Fields.timing(key: String) = child("timings")?.doubleOrNull(key) ?: 0.0

@@ -15,6 +15,7 @@ import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.function.BooleanSupplier;
+import java.util.function.Consumer;
 import org.junit.Rule;
 import org.junit.Test;
 import org.junit.rules.TemporaryFolder;
@@ -73,6 +74,24 @@ public class JavaTest {
     assertTrue(AsyncLodger.doctor().get().getOk());
     try (MockServer server = new MockServer()) {
       assertEquals(300_000, AsyncLodger.download(server.getUrl(), new File(folder.getRoot(), "a")).get().length());
+    }
+  }
+
+  @Test
+  public void schemasAndToolsAreGivenAsText() throws Exception {
+    String schema = "{\"type\": \"object\", \"properties\": {\"n\": {\"const\": 7}}, \"required\": [\"n\"]}";
+    try (AsyncModel model = AsyncLodger.load(source).get()) {
+      assertEquals("7", model.chat("Go.", options -> options.setSchema("{\"const\": 7}")).get().getText());
+
+      AsyncConversation chat = model.conversation();
+      Consumer<ChatOptions> calling = options -> {
+        options.setTools(List.of(new Tool("count", "Counts.", schema)));
+        options.setToolChoice("count");
+      };
+      ToolCall call = chat.chat("Go.", calling).get().getToolCalls().get(0);
+      assertEquals("{\"n\":7}", call.getArguments().replaceAll("\\s", ""));
+      chat.chat(List.of(Message.toolResult(call.getId(), "Done.")), calling).get();
+      assertEquals(call.getId(), chat.getMessages().get(2).getToolCallId());
     }
   }
 
