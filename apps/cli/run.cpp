@@ -67,6 +67,7 @@ std::string ResultOf(const Reply& reply, bool logprobs) {
   JsonObject result;
   result.Add("text", JsonString(reply.text)).Add("tokens", JsonArray(reply.tokens));
   std::vector<std::string> calls;
+  calls.reserve(reply.calls.size());
   for (const auto& [id, name, text] : reply.calls) {
     calls.push_back(
         JsonObject().Add("id", JsonString(id)).Add("name", JsonString(name)).Add("arguments", JsonString(text)).Dump());
