@@ -16,7 +16,7 @@ Rule Builder::Text(const std::vector<std::string>& without) {
   std::vector<Expr> markers;
   markers.reserve(without.size());
   for (const std::string& marker : without) markers.push_back(out.Literal(marker));
-  return grammar_->Terminal(out.Excluding(kAnyText, out.Or(std::move(markers))));
+  return grammar_->Terminal(out.Excluding(kAnyText, out.Or(markers)));
 }
 
 Rule Builder::TextThrough(std::string_view marker) {

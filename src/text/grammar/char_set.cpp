@@ -11,7 +11,7 @@ CharSet::CharSet(std::vector<CharRange> ranges) {
   std::sort(ranges.begin(), ranges.end());
   for (size_t at = 0; at < ranges.size();) {
     CharRange joined = ranges[at];
-    while (++at < ranges.size() && ranges[at].first <= joined.last + 1) {
+    for (; at < ranges.size() && ranges[at].first <= joined.last + 1; ++at) {
       joined.last = std::max(joined.last, ranges[at].last);
     }
     add(joined.first, std::min<char32_t>(joined.last, 0xd7ff));

@@ -60,6 +60,11 @@ Expressions::Facts Expressions::FactsOf(Expr expr) const {
       uint32_t remainder = node.b;
       for (uint32_t place = 0; place < node.c; ++place) remainder = remainder * 10 % node.a;
       facts.matches_empty = remainder == 0;
+      // The fewest digits that can make up what is lacking.
+      for (uint32_t span = 1; node.c == 0 && (node.a - remainder) % node.a >= span; span *= 10) {
+        remainder = remainder * 10 % node.a;
+        ++facts.shortest;
+      }
       facts.foreign = !whole_alphabet_;
       break;
     }

@@ -179,7 +179,7 @@ Expr Expressions::Within(Expr expr, uint32_t characters, int depth) {
       if (nodes_[expr].size() > kMostParts + 1) return expr;
       std::vector<Expr> parts = Parts(expr);
       for (Expr& part : parts) part = inside(part);
-      return Or(std::move(parts));
+      return Or(parts);
     }
     default:
       return expr;

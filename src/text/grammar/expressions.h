@@ -47,8 +47,8 @@ class Expressions {
   Expr Literal(std::string_view text);
   Expr Join(Expr head, Expr tail);
   Expr Join(std::initializer_list<Expr> parts);
-  Expr Or(std::vector<Expr> parts) { return Combine(Op::kOr, parts); }
-  Expr And(std::vector<Expr> parts) { return Combine(Op::kAnd, parts); }
+  Expr Or(const std::vector<Expr>& parts) { return Combine(Op::kOr, parts); }
+  Expr And(const std::vector<Expr>& parts) { return Combine(Op::kAnd, parts); }
   Expr Not(Expr inner);
   Expr Repeat(Expr body, uint32_t min, uint32_t max);
   Expr Optional(Expr body) { return Repeat(body, 0, 1); }

@@ -53,9 +53,9 @@ class NumeralWriter {
       forms.push_back(Plain(least_real.RoundUp(places), up_to(most, places), places));
       if (divisors_.empty()) forms.push_back(Scientific(least_real, most));
     }
-    std::vector<Expr> conditions = {out_.Or(std::move(forms))};
+    std::vector<Expr> conditions = {out_.Or(forms)};
     for (const Divisor& divisor : divisors_) conditions.push_back(MultiplesOf(divisor));
-    return out_.And(std::move(conditions));
+    return out_.And(conditions);
   }
 
  private:
@@ -112,7 +112,7 @@ class NumeralWriter {
     };
     const auto step = [&](size_t at, bool may_stop, std::vector<Expr> ways) {
       if (at > whole && may_stop) ways.push_back(kEmptyText);
-      return out_.Join(at == whole ? point_ : kEmptyText, out_.Or(std::move(ways)));
+      return out_.Join(at == whole ? point_ : kEmptyText, out_.Or(ways));
     };
     const auto then = [&](int first, int last, Expr rest) { return out_.Join(out_.Range(first, last), rest); };
     Expr above = free(std::max(low_end, std::min(fork + 1, low.size())));

@@ -80,7 +80,7 @@ class Pattern::Compiler {
     if (node.op == Op::kRepeat) return out_.Repeat(TextOf(Part(node, 0), reading), node.min, node.max);
     std::vector<Expr> parts(node.parts.size());
     for (size_t at = 0; at < parts.size(); ++at) parts[at] = TextOf(Part(node, at), reading);
-    if (node.op == Op::kChoice) return out_.Or(std::move(parts));
+    if (node.op == Op::kChoice) return out_.Or(parts);
     Expr joined = kEmptyText;
     for (size_t at = parts.size(); at-- > 0;) joined = out_.Join(parts[at], joined);
     return joined;

@@ -128,13 +128,24 @@ class Pattern::Reader {
     return entry->second;
   }
 
+  bool AtPosixClass() const {
+    const std::string_view rest = in_.rest();
+    if (!rest.starts_with("[:")) return false;
+    const size_t end = rest.find_first_not_of("abcdefghijklmnopqrstuvwxyz", 2);
+    return end != rest.npos && end > 2 && rest.substr(end).starts_with(":]");
+  }
+
+  static bool IsNamedClass(std::string_view text) {
+    return text.size() >= 2 && text[0] == '\\' && std::string_view("dDsSwWpP").find(text[1]) != text.npos;
+  }
+
   CharacterClass ReadBrackets() {
     const bool negated = in_.Take("^");
     if (!negated && in_.AtOneOf("]")) in_.Refuse("has an empty class", "Write \\] for the character.");
     std::vector<CharRange> ecma;
     std::vector<CharRange> python;
     while (!in_.Take("]")) {
-      if (in_.Take("[:")) Unsupported("a POSIX class", "Write its ranges, as in [A-Za-z].");
+      if (AtPosixClass()) Unsupported("a POSIX class", "Write its ranges, as in [A-Za-z].");
       std::optional<CharacterClass> named = TakeNamedClass();
       if (named) {
         ecma.insert(ecma.end(), named->ecma.ranges().begin(), named->ecma.ranges().end());
@@ -142,7 +153,8 @@ class Pattern::Reader {
         continue;
       }
       const char32_t first = ReadCharacter();
-      const char32_t last = !in_.rest().starts_with("-]") && in_.Take("-") ? ReadCharacter() : first;
+      const bool plain_dash = in_.rest().starts_with("-]") || (!in_.done() && IsNamedClass(in_.rest().substr(1)));
+      const char32_t last = !plain_dash && in_.Take("-") ? ReadCharacter() : first;
       if (last < first) in_.Refuse("has a range that runs backwards");
       ecma.push_back({first, last});
       python.push_back({first, last});
@@ -159,7 +171,7 @@ class Pattern::Reader {
 
   std::optional<CharacterClass> TakeNamedClass() {
     const std::string_view rest = in_.rest();
-    if (rest.size() < 2 || rest[0] != '\\' || std::string_view("dDsSwWpP").find(rest[1]) == rest.npos) return {};
+    if (!IsNamedClass(rest)) return {};
     in_.Take(rest.substr(0, 2));
     std::optional<CharacterClass> found;
     if (rest[1] == 'p' || rest[1] == 'P') {

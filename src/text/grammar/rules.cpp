@@ -51,7 +51,7 @@ Rule Grammar::Choice(std::vector<Rule> parts) {
       if (is_terminal(part)) terminals.push_back((*this)[part].terminal);
     }
     std::erase_if(parts, is_terminal);
-    parts.push_back(Terminal(expressions_.Or(std::move(terminals))));
+    parts.push_back(Terminal(expressions_.Or(terminals)));
   }
   if (parts.size() <= 1) return parts.empty() ? kNoMatch : parts[0];
   return Add({.form = Form::kChoice}, parts);

@@ -103,7 +103,7 @@ Expr SchemaCompiler::StringsOf(const Conjunction& nodes) {
       if (value->is_string()) ways.push_back(out_.Literal(value->AsString("")));
     }
   }
-  return out_.Or(std::move(ways));
+  return out_.Or(ways);
 }
 
 // The valid values of these kinds, each once, if the schema lists them all.

@@ -113,7 +113,7 @@ Rule SchemaCompiler::OtherMember(const Case& one, const std::vector<DeclaredKey>
   std::vector<Expr> declared;
   declared.reserve(keys.size());
   for (const DeclaredKey& key : keys) declared.push_back(out_.Literal(key.name));
-  const Expr undeclared = out_.And({out_.Not(out_.Or(std::move(declared))), StringsOf(logic_.PropertyNamesOf(one))});
+  const Expr undeclared = out_.And({out_.Not(out_.Or(declared)), StringsOf(logic_.PropertyNamesOf(one))});
   std::vector<Rule> members;
   for (const Region& region : regions) {
     const Rule key = syntax_.OtherKey(out_.And({region.names, undeclared}));

@@ -85,7 +85,7 @@ Expr SchemaLogic::StringsOf(const Case& one, Reading reading) {
       if (reading == Reading::kStrict) length.Narrow({0, document_.texts[index].max_length});
     }
   }
-  return expressions_.Length(expressions_.And(std::move(conditions)), length.min, length.max);
+  return expressions_.Length(expressions_.And(conditions), length.min, length.max);
 }
 
 Conjunction SchemaLogic::ItemOf(const Case& one, size_t index) const {

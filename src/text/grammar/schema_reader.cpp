@@ -55,8 +55,9 @@ constexpr std::string_view kEnforcedKeywords[] = {
 bool Resembles(std::string_view key, std::string_view keyword) {
   size_t at = 0;
   for (const char c : key) {
-    if (c != '_' && c != '-' && c != ' ' && (at == keyword.size() || (c | 0x20) != (keyword[at++] | 0x20)))
-      return false;
+    if (c == '_' || c == '-' || c == ' ') continue;
+    if (at == keyword.size() || (c | 0x20) != (keyword[at] | 0x20)) return false;
+    ++at;
   }
   return at == keyword.size() && !key.starts_with('_');
 }
