@@ -103,6 +103,7 @@ test-wheels: wheels $(VENV)/test.installed
 	LODGER_BUILD=build/release LODGER_PLATFORMS="$(PLATFORMS)" $(VENV)/bin/python -m pytest tests/wheels
 
 bench: build
+	@$(call compile,$(PRESET),grammar_probe,-DLODGER_BUILD_TESTS=ON)
 	@$(PYTHON) -m bench --lodger $(BUILD)/bin/lodger $(if $(PEER),--peer "$(PEER)") $(if $(WORK),--work "$(WORK)") \
 	  $(if $(ROWS),--rows "$(ROWS)") $(if $(ROUNDS),--rounds $(ROUNDS)) $(if $(RESULTS),--results "$(RESULTS)")
 

@@ -18,6 +18,8 @@ TITLES = {
     "memory": "Peak memory, in MiB (lower is better)",
     "contention": "On a crowded machine, in milliseconds a token (lower is better)",
     "accuracy": "KL divergence from BF16 (lower is better)",
+    "constraints": "Constraints with Llama 3's vocabulary, in microseconds (lower is better)",
+    "constrained": "Constrained generation, in tokens a second (higher is better)",
     "import": "Python's start-up, in milliseconds (lower is better)",
     "python": "Speed from Python, in tokens a second (higher is better)",
 }

@@ -26,7 +26,9 @@ class Comparison:
     def missed(self) -> bool:
         if self.target is None:
             return False
-        return self.ratio < self.target if self.table in ("speed", "python") else self.ratio > self.target
+        return (
+            self.ratio < self.target if self.table in ("speed", "constrained", "python") else self.ratio > self.target
+        )
 
 
 @dataclass(frozen=True)

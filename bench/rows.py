@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from bench import binding, serving
+from bench import binding, constraints, serving
 from bench.engines import KL_CONTEXT, MIB, START_PROMPT, THREADS, Embeddings, Lodger, Peer, Sample
 from bench.files import model_file
 from bench.results import Comparison
@@ -302,6 +302,22 @@ def python_generation(setup: Setup) -> list[Comparison]:
     return [Comparison("python", "SmolLM2-360M Q4_0, streamed", "generation", ours, command, "lodger run", 0.97)]
 
 
+def constraint_masks(setup: Setup) -> list[Comparison]:
+    masks = constraints.Masks(setup.workspace, setup.lodger)
+    ours, theirs = setup.interleave({"ours": masks.ours, "theirs": masks.theirs}).values()
+    return [
+        Comparison("constraints", work, measure, column(ours, measure), column(theirs, measure), constraints.PEER, 1.5)
+        for work, measure in (("Documents and tool calls", "mean mask"), ("40 tools", "start-up"))
+    ]
+
+
+def constrained_generation(setup: Setup) -> list[Comparison]:
+    reply = partial(constraints.generation, setup.lodger, setup.warm_file("1B", "Q4_K_M"), setup.tokens(256))
+    samples = setup.interleave({"held": partial(reply, setup.scratch / "schema.json"), "free": partial(reply, None)})
+    held, free = (column(rounds, "generation") for rounds in samples.values())
+    return [Comparison("constrained", f"{MODEL_NAMES['1B']} Q4_K_M", "generation", held, free, "no constraint", 0.95)]
+
+
 # A name before a slash selects all the rows that share it.
 ROWS: dict[str, Callable[[Setup], list[Comparison]]] = {
     "main/360m-q4_0": partial(speed, model="360M", quant="Q4_0", targets=(2.3, 1.6)),
@@ -328,6 +344,8 @@ ROWS: dict[str, Callable[[Setup], list[Comparison]]] = {
     "start/8b": partial(start, model="8B", quant="Q4_K_M"),
     "contention": contention,
     "kl": divergence,
+    "constraints/masks": constraint_masks,
+    "constraints/generation": constrained_generation,
     "python/import": python_import,
     "python/generation": python_generation,
 }
