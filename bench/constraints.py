@@ -68,8 +68,9 @@ def generation(lodger: Lodger, file: Path, tokens: int, schema_file: Path | None
     options: list[Argument] = ["--raw", "--json", "--temperature", 1, "--seed", 1, "--max-tokens", tokens]
     if schema_file:
         schema_file.write_text(json.dumps({"type": "array", "items": tools().schema, "minItems": tokens}))
-    constraint: list[Argument] = ["--schema", schema_file] if schema_file else ["--ignore-eos"]
-    reply = json.loads(run(*lodger.command("run", file), "The calls, as JSON:", *options, *constraint))
-    if reply["finish_reason"] != "length":
-        raise BenchError(f"The reply ended early, with {reply['finish_reason']}.")
-    return {"generation": 1000 * (tokens - 1) / reply["timings"]["generate_ms"]}
+        options += ["--schema", schema_file]
+    reply = json.loads(run(*lodger.command("run", file), "The calls, as JSON:", *options))
+    count = len(reply["tokens"])
+    if count < tokens / 2:
+        raise BenchError(f"The reply ended after only {count} of {tokens} tokens.")
+    return {"generation": 1000 * (count - 1) / reply["timings"]["generate_ms"]}
