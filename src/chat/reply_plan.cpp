@@ -4,6 +4,7 @@
 
 #include "chat/call_ids.h"
 #include "chat/reply_grammar.h"
+#include "text/grammar/budget.h"
 
 namespace lodger {
 namespace {
@@ -80,13 +81,13 @@ void RequireWritableKey(std::string_view key, const CallFormat& format, std::str
        format.name, ") cannot write. Rename it.");
 }
 
-CallableTool CallableOf(const ToolDefinition& definition, const CallFormat& format) {
+CallableTool CallableOf(const ToolDefinition& definition, const CallFormat& format, grammar::Budget& total) {
   const Json none = Json::Object();
   const grammar::Schema given(definition.parameters != nullptr ? *definition.parameters : none,
-                              definition.parameters_path);
-  CallableTool tool{definition.name, given.OnlyObjects().Closed()};
+                              definition.parameters_path, &total);
+  CallableTool tool{definition.name, given.OnlyObjects(&total).Closed()};
   if (format.arguments == ArgumentStyle::kTags || format.arguments == ArgumentStyle::kKeywords) {
-    tool.properties = tool.schema.Properties();
+    tool.properties = tool.schema.Properties(&total);
     for (const auto& property : tool.properties) RequireWritableKey(property.name, format, definition.parameters_path);
   }
   return tool;
@@ -114,8 +115,9 @@ ReplyPlan PlanReply(const Request& request, const ReplyPrompt& prompt, const Rep
     plan.format = prompt.format;
     plan.id_seed = CallIdSeed(request.sampling.seed, prompt.tokens);
   }
+  grammar::Budget checking;
   for (size_t i = 0; i < options.tools.size(); ++i) {
-    CallableTool tool = CallableOf(options.tools[i], *plan.format);
+    CallableTool tool = CallableOf(options.tools[i], *plan.format, checking);
     if (options.may_call() && options.named.value_or(i) == i) plan.tools.push_back(std::move(tool));
   }
   if (plan.constrained) plan.grammar = BuildReplyGrammar(plan, options, vocabulary.trie());

@@ -180,6 +180,15 @@ def test_the_generic_prompt_is_the_documented_one(generic, pytestconfig):
     assert f"```text\n{prompt}\n```" in (pytestconfig.rootpath / "docs" / "tools.md").read_text(encoding="utf-8")
 
 
+def test_many_hard_tools_share_one_budget(generic):
+    hard = {"allOf": [{"anyOf": [{"required": [f"a{i}"]}, {"required": [f"b{i}"]}]} for i in range(13)]}
+    tools = [{"type": "function", "function": {"name": f"tool_{i}", "parameters": hard}} for i in range(1000)]
+    start = time.process_time()
+    with pytest.raises(RuntimeError, match="steps to compile"):
+        ask(generic, tools=tools, chat_template='{{ tools | length }}<tool_call>"arguments"', tool_choice="required")
+    assert time.process_time() - start < 2
+
+
 def test_dozens_of_tools_with_long_strings_and_patterns_start_at_once(generic):
     def properties(index):
         return {

@@ -24,6 +24,8 @@ class Budget {
     left_ -= steps;
   }
 
+  size_t spent_compiling() const { return kStepsToCompile - left_; }
+
  private:
   [[noreturn]] void Refuse() const {
     if (compiling_) {

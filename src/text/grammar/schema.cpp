@@ -3,9 +3,18 @@
 #include "text/grammar/schema_logic.h"
 
 namespace lodger::grammar {
+namespace {
 
-Schema::Schema(const Json& schema, std::string_view name)
-    : document_(std::make_shared<SchemaDocument>(schema, name)), nodes_{kRootNode} {}
+void Charge(Budget* total, size_t steps) {
+  if (total != nullptr) total->Spend(steps);
+}
+
+}  // namespace
+
+Schema::Schema(const Json& schema, std::string_view name, Budget* total)
+    : document_(std::make_shared<SchemaDocument>(schema, name)), nodes_{kRootNode} {
+  Charge(total, document_->cost);
+}
 
 Schema Schema::With(uint32_t node) const {
   Schema narrower = *this;
@@ -13,8 +22,8 @@ Schema Schema::With(uint32_t node) const {
   return narrower;
 }
 
-Schema Schema::OnlyObjects() const {
-  if (!Allows(Kind::kObject)) {
+Schema Schema::OnlyObjects(Budget* total) const {
+  if (!Allows(Kind::kObject, total)) {
     Fail(ErrorCode::kInvalidArgument, document_->PathOf(nodes_.empty() ? kRootNode : nodes_[0]),
          " allows no object. Give it \"type\": \"object\", and put the value in a property.");
   }
@@ -23,12 +32,15 @@ Schema Schema::OnlyObjects() const {
 
 Schema Schema::Closed() const { return With(kNoUnaskedKeys); }
 
-std::vector<Schema::Property> Schema::Properties() const {
+std::vector<Schema::Property> Schema::Properties(Budget* total) const {
   Expressions expressions;
   SchemaLogic logic(*document_, expressions);
   std::vector<Case> cases = logic.Cases(nodes_, Reading::kStrict);
   std::erase_if(cases, [](const Case& one) { return (one.kinds & kObjects) == 0; });
-  if (cases.empty()) return {};
+  if (cases.empty()) {
+    Charge(total, expressions.budget().spent_compiling());
+    return {};
+  }
   const Case& one = cases[0];
   const auto refuse = [&](std::string_view what) {
     Fail(ErrorCode::kUnsupported, document_->name, " has ", what,
@@ -50,13 +62,16 @@ std::vector<Schema::Property> Schema::Properties() const {
     required_count += required ? 1 : 0;
   }
   if (one.members.min > required_count || one.members.max < properties.size()) refuse("a count of properties");
+  Charge(total, expressions.budget().spent_compiling());
   return properties;
 }
 
-bool Schema::Allows(Kind kind) const {
+bool Schema::Allows(Kind kind, Budget* total) const {
   constexpr Kinds kBits[] = {kNulls, kBooleans, kNumbers, kStrings, kArrays, kObjects};
   Expressions expressions;
-  return (SchemaLogic(*document_, expressions).PossibleKinds(nodes_, 0) & kBits[static_cast<size_t>(kind)]) != 0;
+  const Kinds possible = SchemaLogic(*document_, expressions).PossibleKinds(nodes_, 0);
+  Charge(total, expressions.budget().spent_compiling());
+  return (possible & kBits[static_cast<size_t>(kind)]) != 0;
 }
 
 bool Schema::Accepts(const Json& value) const {

@@ -106,6 +106,7 @@ struct SchemaDocument {
   std::string name;
   std::deque<SchemaNode> nodes;
   std::vector<TextCondition> texts;
+  size_t cost = 0;  // of reading it, in a Budget's steps
 };
 
 }  // namespace lodger::grammar

@@ -219,6 +219,7 @@ class SchemaReader {
     if (!fresh) return entry->second;
     document_.texts.push_back({Pattern(pattern, Concat(", ", Quoted(pattern), ",")), is_format, max_length});
     budget_.Spend(document_.texts.back().pattern.cost());
+    document_.cost = budget_.spent_compiling();
     return entry->second;
   }
 
