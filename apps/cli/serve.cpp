@@ -80,7 +80,7 @@ void PrepareModel(Arguments arguments, server::ServedModel& model) {
   if (arguments.names.size() > 1) context.swap(arguments.context);
   describe();
   if (context && model.task == "generate") {
-    arguments.context = context;
+    arguments.context = std::move(context);
     describe();
   }
   NoteWarnings(model.description);

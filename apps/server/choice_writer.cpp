@@ -92,6 +92,7 @@ std::string ChoiceWriter::Finish(const Tally& total) {
     return (include_usage_ ? DataEvent(json.Dump()) : "") + DataEvent("[DONE]");
   }
   std::vector<std::string> choices;
+  choices.reserve(wholes_.size());
   for (const Delta& whole : wholes_) choices.push_back(ChoiceJson(whole, true));
   json.Add("choices", JsonArray(choices)).Add("usage", ChoiceUsage(total));
   return json.Add("timings", TimingsJson(wholes_.front().tally)).Dump();

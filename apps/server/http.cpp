@@ -154,7 +154,7 @@ class Session final : public Connection, private httplib::Server, private Exchan
       Answer(response);
       return HandlerResponse::Handled;
     });
-    Post("/", [this](const httplib::Request&, httplib::Response& response, const httplib::ContentReader& reader) {
+    Post("/:any", [this](const httplib::Request&, httplib::Response& response, const httplib::ContentReader& reader) {
       reader_ = &reader;
       Answer(response);
     });
@@ -165,10 +165,10 @@ class Session final : public Connection, private httplib::Server, private Exchan
     });
   }
 
-  // Every POST takes the one route, so that no path meets std::regex, and every body is read as plain bytes.
+  // Every POST takes the one route, whose pattern needs no std::regex, and every body is read as plain bytes.
   void Prepare(httplib::Request& request) {
     request_ = &request;
-    path_ = std::exchange(request.path, "/");
+    path_ = std::exchange(request.path, "/post");
     request.ranges.clear();
     request.headers.erase("Content-Type");
     request.headers.erase("Upgrade");

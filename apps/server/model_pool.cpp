@@ -81,6 +81,7 @@ const ServedModel& ModelPool::Find(const std::optional<std::string>& name, std::
   if (found == models_.end()) found = std::find_if(models_.begin(), models_.end(), has_alias);
   if (found == models_.end() && name) {
     std::vector<std::string> ids;
+    ids.reserve(models_.size());
     for (const ServedModel& model : models_) ids.push_back(Quoted(model.id));
     throw ApiError(404, "The model " + Quoted(*name) + " is not served here. This server has " + Join(ids, ", ") + ".",
                    "model", "model_not_found");

@@ -65,6 +65,7 @@ std::string LogprobsJson(std::span<const TokenLogprobs> tokens) {
   std::vector<std::string> items;
   for (const TokenLogprobs& token : tokens) {
     std::vector<std::string> top;
+    top.reserve(token.top.size());
     for (const Likelihood& other : token.top) top.push_back(LikelihoodJson(other).Dump());
     items.push_back(LikelihoodJson(token.chosen).Add("top_logprobs", JsonArray(top)).Dump());
   }

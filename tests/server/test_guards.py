@@ -18,7 +18,7 @@ def read_all(connection):
 
 
 @pytest.mark.parametrize("by_flag", [False, True])
-def test_the_key_guards_every_route_but_health(lodger, model, by_flag):
+def test_the_key_guards_everything_but_health_and_the_page(lodger, model, by_flag):
     lodger.environment["LODGER_API_KEY"] = "overridden" if by_flag else KEY
     with Server(lodger, f"tiny={model}", *["--api-key", KEY] * by_flag) as server:
         for wrong in ("", KEY[:-1], KEY + KEY, KEY.upper(), "overridden"):
@@ -33,7 +33,7 @@ def test_the_key_guards_every_route_but_health(lodger, model, by_flag):
         ):
             answer = server.ask(path, body)
             assert (answer.status, answer.json["error"]["type"]) == (401, "authentication_error")
-        assert server.ask("/health").status == 200
+        assert server.ask("/health").status == server.ask("/").status == 200
         assert server.openai(KEY).models.retrieve("tiny").id == server.anthropic(KEY).models.retrieve("tiny").id
         assert KEY not in server.log
 
@@ -79,6 +79,16 @@ def test_listening_beyond_loopback_with_no_key_is_warned_of(lodger, options, war
 def test_a_request_can_name_only_a_served_model(server, gguf_model):
     for name in (str(gguf_model), "../tiny", "org/folder", f"{server.url}/tiny.gguf", ""):
         assert '"tiny"' in refusal(server.ask(CHAT, body_for(CHAT, model=name)), 404)
+
+
+def test_the_page_is_the_folders_files_under_a_strict_policy(server, pytestconfig):
+    files = sorted((pytestconfig.rootpath / "apps/server/page").iterdir())
+    assert [server.ask(f"/{file.name}").body for file in files] == [file.read_bytes() for file in files]
+    page = server.ask("/")
+    assert page.body == server.ask("/index.html").body and page.headers["Content-Type"].startswith("text/html")
+    policy = page.headers["Content-Security-Policy"]
+    assert "default-src 'none'" in policy and "unsafe" not in policy
+    assert server.ask("/../page.cpp").status == server.ask("/" + "a" * 8000, {}).status == 404
 
 
 def test_a_wrong_path_or_method_gets_a_hint(server):
