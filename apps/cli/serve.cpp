@@ -121,7 +121,6 @@ void ServeCommand(const Arguments& arguments) {
     const bool is_ipv6 = host.find(':') != std::string::npos;
     Print("http://" + (is_ipv6 ? "[" + host + "]" : host) + ":" + std::to_string(http->port()) + "\n");
     while (!os::InterruptPending()) {
-      if (!http->accepting()) throw Failure("The system stopped accepting connections for this server.");
       if (options.unload_after > 0) pool.UnloadIdle(Seconds(options.unload_after));
       std::this_thread::sleep_for(kServerTick);
     }

@@ -36,11 +36,13 @@ std::string BlockWriter::Add(const Delta& delta) {
       tally_.finished() && delta.calls.empty() && (blocks_.empty() || blocks_.back().kind == kText);
   if (!delta.text.empty() || ends_in_text) out += Put({kText, delta.text, "", "", std::exchange(held_logprobs_, {})});
   for (; call != delta.calls.end(); ++call) out += Put({kCall, call->arguments, call->id, call->name});
-  if (!delta.reasoning.empty() || !delta.calls.empty()) held_logprobs_.clear();
   return out;
 }
 
 std::string BlockWriter::Finish(const Tally& /*total*/) {
+  // An event does not say which of its tokens were text, so only the logprobs of all of them are the same every time.
+  const auto text = std::ranges::find(blocks_.rbegin(), blocks_.rend(), Block::Kind::kText, &Block::kind);
+  if (text != blocks_.rend()) text->logprobs.insert(text->logprobs.end(), held_logprobs_.begin(), held_logprobs_.end());
   if (!stream_) return Whole();
   const std::string out = Close(true);
   return out + End();

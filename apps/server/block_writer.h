@@ -44,7 +44,7 @@ class BlockWriter : public Writer {
   bool stream_;
   bool begun_ = false;
   std::vector<Block> blocks_;
-  std::vector<TokenLogprobs> held_logprobs_;  // of tokens whose text is yet to come
+  std::vector<TokenLogprobs> held_logprobs_;  // of the tokens since the last text
   Tally tally_;
 };
 

@@ -76,6 +76,11 @@ void Connections::Add(std::unique_ptr<Connection> connection) {
   state_->arrived.notify_one();
 }
 
+void Connections::DropSlowest() {
+  const std::lock_guard lock(state_->mutex);
+  state_->DropSlowest();
+}
+
 void Connections::Finish() {
   std::unique_lock lock(state_->mutex);
   while (!state_->open.empty()) {

@@ -40,6 +40,8 @@ class Connections {
 
   // At the limit, it first drops the connection that has kept the server waiting longest.
   void Add(std::unique_ptr<Connection> connection);
+  // For when the system's limit on descriptors is the lower one.
+  void DropSlowest();
   // Returns when all are gone. Each is dropped as soon as it owes no response.
   void Finish();
 

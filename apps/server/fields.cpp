@@ -11,8 +11,14 @@ namespace {
 
 // Below the library's limit, since a request gains a few levels on its way there.
 constexpr int kDeepest = 100;
+// Enough for the longest context as token ids.
+constexpr size_t kMostValues = 2'000'000;
+// A value of two bytes takes over a hundred once it is parsed, which the body's length alone would not show.
+constexpr size_t kBytesPerValue = 32;
 
-bool IsTooDeep(std::string_view text) {
+// An empty array or object counts twice. It refuses what is nested too deep.
+size_t CountValues(std::string_view text) {
+  size_t values = 1;
   int depth = 0;
   bool in_string = false;
   for (size_t at = 0; at < text.size(); ++at) {
@@ -20,10 +26,14 @@ bool IsTooDeep(std::string_view text) {
     if (c == '\\') ++at;
     if (c == '"') in_string = !in_string;
     if (in_string) continue;
-    if ((c == '[' || c == '{') && ++depth > kDeepest) return true;
+    const bool opens = c == '[' || c == '{';
+    if (opens || c == ',') ++values;
+    if (opens && ++depth > kDeepest) {
+      throw ApiError(400, "The request's JSON is nested over " + Grouped(kDeepest) + " deep.");
+    }
     if (c == ']' || c == '}') --depth;
   }
-  return false;
+  return values;
 }
 
 std::string Shown(const Json& value) {
@@ -33,9 +43,13 @@ std::string Shown(const Json& value) {
 
 }  // namespace
 
-Json ParseBody(std::string_view body) {
+Json ParseBody(std::string_view body, Exchange& exchange) {
   if (Trimmed(body).empty()) throw ApiError(400, "The request has no body. Send a JSON object.");
-  if (IsTooDeep(body)) throw ApiError(400, "The request's JSON is nested over " + Grouped(kDeepest) + " deep.");
+  const size_t values = CountValues(body);
+  if (values > kMostValues) {
+    throw ApiError(413, "The request's JSON has over " + Grouped(kMostValues) + " values. Send several requests.");
+  }
+  exchange.CountAsBody(values * kBytesPerValue);
   // The parser would take it for the end of the text.
   if (body.find('\0') != std::string_view::npos) {
     throw ApiError(400, "The request's body is not valid JSON: it holds a zero byte. Send it as UTF-8.");

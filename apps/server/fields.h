@@ -9,13 +9,14 @@
 #include <vector>
 
 #include "common/json.h"
+#include "server/http.h"
 
 namespace lodger::app::server {
 
 using Keys = std::initializer_list<const char*>;
 
 // Throws ApiError.
-Json ParseBody(std::string_view body);
+Json ParseBody(std::string_view body, Exchange& exchange);
 
 // A 400 whose message is the quoted path and then `complaint`.
 [[noreturn]] void Refuse(const std::string& path, const std::string& complaint);

@@ -1,4 +1,4 @@
-// The only file that sees cpp-httplib. It accepts, parses and frames. The threads and the deadlines are ours, because
+// The only file that sees cpp-httplib. It binds, parses and frames. The threads and the deadlines are ours, because
 // its own let a few slow clients hold every thread.
 #include "server/http.h"
 
@@ -6,6 +6,7 @@
 #include <httplib.h>
 
 #include <system_error>
+#include <thread>
 
 #include "common/failure.h"
 #include "common/text.h"
@@ -21,6 +22,8 @@ using std::chrono::microseconds;
 // On Windows a wait does not end when another thread shuts the socket down.
 constexpr microseconds kLongestWait{500'000};
 constexpr std::chrono::seconds kLinger{2};
+constexpr microseconds kAcceptWait{100'000};
+constexpr microseconds kAcceptPause{5'000};
 
 #ifdef _WIN32
 constexpr int kShutWrites = SD_SEND;
@@ -201,6 +204,18 @@ class Session final : public Connection, private httplib::Server, private Exchan
     return {400, "The request is not well-formed HTTP/1.1, is cut short, or has over 100 headers or one over 8 KiB."};
   }
 
+  static ApiError NoRoom() { return {503, "The server holds too many large requests. Try again shortly."}; }
+
+  // False if all the bodies together are then over their limit.
+  bool Count(size_t bytes) {
+    body_bytes_ += bytes;
+    return (shared_.body_bytes += bytes) <= shared_.limits.all_body_bytes;
+  }
+
+  void CountAsBody(size_t bytes) override {
+    if (!Count(bytes)) throw NoRoom();
+  }
+
   void ForgetBody() { shared_.body_bytes -= std::exchange(body_bytes_, 0); }
 
   const std::string& method() const override { return request_->method; }
@@ -220,14 +235,13 @@ class Session final : public Connection, private httplib::Server, private Exchan
     bool too_large = request_->get_header_value_u64("Content-Length") > limits.body_bytes;
     bool no_room = false;
     const bool whole = !too_large && (*reader_)([&](const char* data, size_t size) {
-      body_bytes_ += size;
-      no_room = (shared_.body_bytes += size) > limits.all_body_bytes;
+      no_room = !Count(size);
       too_large = body.append(data, size).size() > limits.body_bytes;
       return !no_room && !too_large;
     });
     if (too_large)
       throw ApiError(413, "The request's body is over the limit of " + Grouped(limits.body_bytes) + " bytes.");
-    if (no_room) throw ApiError(503, "The server holds too many large requests. Try again shortly.");
+    if (no_room) throw NoRoom();
     if (!whole) throw Unreadable();
     Enter(Phase::kWorking);
     return body;
@@ -242,15 +256,6 @@ class Session final : public Connection, private httplib::Server, private Exchan
   bool must_close_ = false;
 };
 
-class RunAtOnce final : public httplib::TaskQueue {
- public:
-  bool enqueue(std::function<void()> task) override {
-    task();
-    return true;
-  }
-  void shutdown() override {}
-};
-
 }  // namespace
 
 std::string AsHeaderArrives(const std::string& text) { return httplib::decode_path_component(text); }
@@ -259,8 +264,6 @@ class HttpServer::Listener final : private httplib::Server {
  public:
   Listener(const std::string& host, int port, const HttpLimits& limits)
       : shared_{limits}, connections_(limits.connections) {
-    new_task_queue = [] { return std::make_unique<RunAtOnce>().release(); };
-    set_idle_interval(std::chrono::milliseconds(100));
     // The default, SO_REUSEPORT, would let a second server take half of this one's requests.
     set_socket_options([](socket_t handle) { httplib::set_socket_opt(handle, SOL_SOCKET, kAddressOption, 1); });
     std::string reason = "the address is not known";
@@ -278,28 +281,36 @@ class HttpServer::Listener final : private httplib::Server {
 
   ~Listener() override {
     shared_.closing = true;
-    stop();
     if (thread_.joinable()) thread_.join();
+    sockets::close_socket(svr_sock_);
     connections_.Finish();
   }
 
   int port() const { return port_; }
-  bool accepting() const { return is_running(); }
 
   void Start(HttpServer::Handler handler) {
     shared_.handler = std::move(handler);
-    thread_ = std::thread([this] { listen_after_bind(); });
-    wait_until_ready();
+    sockets::set_nonblocking(svr_sock_, true);
+    thread_ = std::thread([this] {
+      while (!shared_.closing) {
+        if (sockets::select_read(svr_sock_, 0, kAcceptWait.count()) != 0) Accept();
+      }
+    });
   }
 
  private:
-  bool process_and_close_socket(socket_t handle) override {
+  // cpp-httplib's own loop closes the port for good on a passing error, such as a client that has already left.
+  void Accept() {
+    const socket_t handle = accept(svr_sock_, nullptr, nullptr);
+    if (handle == INVALID_SOCKET) {
+      if (errno == EMFILE) connections_.DropSlowest();
+      return std::this_thread::sleep_for(kAcceptPause);
+    }
     try {
       connections_.Add(std::make_unique<Session>(handle, shared_));
     } catch (const std::bad_alloc&) {
       // This client is lost, and the server goes on.
     }
-    return true;
   }
 
   Shared shared_;
@@ -315,6 +326,5 @@ HttpServer::~HttpServer() = default;
 
 int HttpServer::port() const { return listener_->port(); }
 void HttpServer::Start(Handler handler) { listener_->Start(std::move(handler)); }
-bool HttpServer::accepting() const { return listener_->accepting(); }
 
 }  // namespace lodger::app::server

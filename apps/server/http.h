@@ -25,6 +25,8 @@ class Exchange {
   virtual std::optional<std::string> Header(const char* name) const = 0;
   // Of a POST. Nothing is read until this is called. Throws ApiError.
   virtual std::string ReadBody() = 0;
+  // Adds to what the body takes of HttpLimits::all_body_bytes. Throws ApiError.
+  virtual void CountAsBody(size_t bytes) = 0;
   virtual bool ClientLeft() const = 0;
 };
 
@@ -65,8 +67,6 @@ class HttpServer {
   int port() const;
   // Calls `handler` on a thread for each connection.
   void Start(Handler handler);
-  // False if the system has broken the listening socket.
-  bool accepting() const;
 
  private:
   class Listener;

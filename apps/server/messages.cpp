@@ -161,7 +161,7 @@ void ReadMessageTools(Fields& body, Order& order) {
 void ReadOutputFormat(Fields& body, Order& order) {
   std::optional<Fields> format = body.Object("output_format");  // its older place
   if (std::optional<Fields> config = body.Object("output_config")) {
-    config->OnlyAs("effort", R"("high")");
+    config->Choice("effort", {"low", "medium", "high", "xhigh", "max"}, "");  // a target, like "budget_tokens"
     if (!format) format = config->Object("format");
     config->RefuseOthers();
   }

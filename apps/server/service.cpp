@@ -127,7 +127,7 @@ Response Service::Route(Exchange& exchange, const std::shared_ptr<Call>& call) c
   // The body comes first, so that a slow sender holds no place.
   const std::string text = exchange.ReadBody();
   call->Admit();
-  Fields body(ParseBody(text));
+  Fields body(ParseBody(text, exchange));
   return route.post(call, body);
 }
 

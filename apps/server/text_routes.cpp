@@ -88,6 +88,10 @@ Response Embeddings(const std::shared_ptr<Call>& call, Fields& body) {
   body.RefuseOthers();
 
   Rows rows = RowsOf(*call, call->model().Embed(request.Dump()));
+  if (rows.width != static_cast<size_t>(width)) {
+    throw ApiError(503, "The model " + Quoted(call->served().id) + " has been replaced by one of another size. " +
+                            "Start the server again.");
+  }
   std::vector<std::string> data;
   for (size_t at = 0; at < rows.values.size(); at += rows.width) {
     const std::span<float> vector = std::span(rows.values).subspan(at, kept);

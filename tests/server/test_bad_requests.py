@@ -66,6 +66,7 @@ HARMLESS = {
         "thinking": {"type": "disabled"},
         "context_management": {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]},
         "system": "",
+        "output_config": {"effort": "medium"},
     },
 }
 

@@ -1,6 +1,7 @@
 """Who may call, and what a client cannot make the server do or say."""
 
 import http.client
+import resource
 import select
 import time
 from contextlib import ExitStack
@@ -133,6 +134,19 @@ def test_unfinished_bodies_cannot_fill_the_memory(server):
     wait_until(lambda: server.ask("/tokenize", b'{"content": "a"}' + b" " * 15_000_000).status == 200)
 
 
+def test_a_body_of_tiny_values_counts_for_the_memory_that_it_takes_when_parsed(lodger, model):
+    def with_zeros(count, tokens=1):
+        return body_for(CHAT, tokens=tokens, metadata=[0] * count)
+
+    with Server(lodger, model, "--threads", 1, "--context", 1 << 20) as server, ExitStack() as stack:
+        assert "2,000,000 values" in refusal(server.ask(CHAT, with_zeros(2_000_000)), 413)
+        for _ in range(2):  # which leaves 4.7 MB
+            stack.callback(server.send(CHAT, with_zeros(1_850_000, ENDLESS)).close)
+        wait_until(lambda: server.metric("replies_running") == 2)
+        assert "large requests" in refusal(server.ask(CHAT, with_zeros(200_000)), 503)
+        assert server.ask(CHAT, body_for(CHAT, user="0, " * 200_000)).status == 200
+
+
 def test_broken_old_and_pipelined_http(server):
     def exchange(request):
         with server.socket() as connection:
@@ -164,6 +178,16 @@ def test_idle_and_slow_connections_cannot_keep_others_out(lodger, model):
         assert server.ask("/health").status == server.ask(CHAT, body_for(CHAT)).status == 200
         assert time.monotonic() - started < 30  # well before any of them times out
         assert server.metric("requests_active") == 1
+
+
+def test_idle_connections_also_give_way_when_descriptors_run_out(lodger, model):
+    with Server(lodger, model) as server, ExitStack() as stack:
+        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (32, 32))
+        for _ in range(50):
+            stack.enter_context(server.socket())
+        started = time.monotonic()
+        assert server.ask("/health").status == 200
+        assert time.monotonic() - started < 30  # well before any of them times out
 
 
 def test_a_request_that_trickles_in_or_runs_too_long_is_ended(lodger, model):

@@ -1,5 +1,6 @@
 """Starting, cancelling, overload, loading and unloading, and stopping."""
 
+import dataclasses
 import shutil
 import signal
 import time
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.server.bodies import CHAT, ENDLESS, GENERATING, MESSAGES, body_for, refusal, text_of
+from tests.support.pooled_models import POOLED
 from tests.support.serving import Server, events_of, wait_until
 
 ROOMY = ["--threads", 1, "--context", 1 << 20]
@@ -137,6 +139,15 @@ def test_a_failed_load_is_a_503_that_names_no_file_and_can_be_tried_again(lodger
         assert str(copy) in two.log
         shutil.copy(gguf_model, copy)
         assert two.ask(CHAT, body_for(CHAT, model="copy")).status == 200
+
+
+def test_an_embedding_model_that_is_replaced_by_one_of_another_size_is_refused(lodger, model, tmp_path):
+    pooled = POOLED["bert-bare"]
+    folder = pooled.write(tmp_path / "bert")
+    with Server(lodger, model, folder) as two:
+        shutil.rmtree(folder)
+        dataclasses.replace(pooled, config=pooled.config | {"hidden_size": 48}).write(folder)
+        assert "another size" in refusal(two.ask("/v1/embeddings", {"input": "a"}), 503)
 
 
 def test_a_hub_model_is_downloaded_before_serving_and_never_after(lodger, hub):

@@ -113,6 +113,16 @@ def test_responses_keep_reasoning_text_and_two_calls_apart(server):
         assert "".join(deltas) == (item.arguments if index > 1 else item.content[0].text)
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_logprobs_of_a_response_do_not_depend_on_how_its_tokens_arrive(server, stream):
+    wanted = server.json(CHAT, ASK | {"tools": CHAT_TOOLS, "logprobs": True})["choices"][0]["logprobs"]["content"]
+    body = {"model": "scripted", "input": "Weather?", "tools": RESPONSE_TOOLS, "stream": stream}
+    for _ in range(10):
+        answer = server.ask(RESPONSES, body | {"include": ["message.output_text.logprobs"]})
+        response = answer.events[-1]["response"] if stream else answer.json
+        assert response["output"][1]["content"][0]["logprobs"] == wanted
+
+
 def test_messages_keep_reasoning_text_and_two_calls_apart(server):
     messages, request = server.anthropic().messages, ASK | {"tools": MESSAGE_TOOLS, "max_tokens": 99}
     with messages.stream(**request) as stream:
