@@ -72,9 +72,12 @@ def test_the_model_reads_the_prompt_that_transformers_would_give_it(lodger_bin, 
         assert "--think would have no effect" in run(lodger_bin, tmp_path, "--think=on").stderr
 
 
-def test_a_reply_shows_the_control_tokens_that_set_reasoning_apart(lodger_bin, shared_data, tmp_path):
+@pytest.mark.parametrize(("family", "shown"), [("smollm3", True), ("llama", False)])
+def test_a_reply_shows_the_markers_of_reasoning_but_from_a_llama(lodger_bin, shared_data, tmp_path, family, shown):
     template = (shared_data / "templates" / f"{GEMMA4}.jinja").read_text(encoding="utf-8")
     tokenizer = write_model(tmp_path, template, add_bos=True)
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"model_type": family}))
     for token, text in {"<|channel>": "<|channel>", "<channel|>": "<channel|>", "<|turn>": ""}.items():
         reply = json.loads(run(lodger_bin, tmp_path, f"--logit-bias={tokenizer.token_to_id(token)}=100").stdout)
-        assert (reply["tokens"], reply["text"]) == ([tokenizer.token_to_id(token)], text)
+        assert (reply["tokens"], reply["text"]) == ([tokenizer.token_to_id(token)], text if shown else "")
