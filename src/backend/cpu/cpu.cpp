@@ -30,7 +30,7 @@ class CpuExecutable final : public HostExecutable {
         experts_(kernels_, pool_, compiled.options.max_tokens, options.streaming),
         attention_(compiled, kernels_, pool_, blocks(), options.streaming) {
     for (const Step& step : compiled.steps) {
-      ops_.push_back(std::visit([this](const auto& work) { return Op(Resolve(work)); }, step.work));
+      ops_.push_back(std::visit([this](const auto& work) { return Op(this->Resolve(work)); }, step.work));
     }
     linear_.Allocate();
   }
