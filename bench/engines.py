@@ -194,7 +194,12 @@ class Peer:
 
     def _embed(self, file: Path, texts: list[str], output_format: str) -> str:
         options: list[Argument] = ["--fit", "off", "--verbosity", 4, "--embd-output-format", output_format]
-        return run(*self._fastest("llama-embedding", file), *options, "-p", "\n".join(texts), with_errors=True)
+        # Its log has a thread of its own, and the program sometimes exits before that has written everything.
+        for _ in range(4):
+            log = run(*self._fastest("llama-embedding", file), *options, "-p", "\n".join(texts), with_errors=True)
+            if "llama_perf_context_print:" in log:
+                break
+        return log
 
 
 def read_embedding_log(log: str) -> tuple[int, float]:
