@@ -32,6 +32,15 @@ struct BatchRow {
   }
 };
 
+// The planner has checked the positions, and the runtime the tokens.
+inline void RequireSegments(const EmbedStep& step, std::span<const BatchRow> rows) {
+  if (step.spec.index != EmbedSpec::kSegment) return;
+  for (const BatchRow& row : rows) {
+    if (row.TableRow(step.spec.index) < step.table->rows) continue;
+    Fail(ErrorCode::kBadModel, "The tokenizer marks a second text, but ", step.table->name, " has no row for one.");
+  }
+}
+
 // Where the tokens of a run lie.
 struct RunRows {
   const Run* run;

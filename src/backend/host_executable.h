@@ -45,6 +45,20 @@ class HostExecutable : public Executable {
     std::copy_n(blocks_.At(kind, from), blocks_.BytesOf(kind), blocks_.At(kind, to));
   }
 
+  size_t BlockBytes(StateKind kind) const final { return blocks_.BytesOf(kind); }
+  void ReadBlock(StateKind kind, int32_t block, std::span<std::byte> bytes) final {
+    std::copy_n(blocks_.At(kind, block), bytes.size(), bytes.begin());
+  }
+  void WriteBlock(StateKind kind, int32_t block, std::span<const std::byte> bytes) final {
+    std::ranges::copy(bytes, blocks_.At(kind, block));
+  }
+
+  void LoadAdapter(int32_t /*number*/, const Adapter& /*adapter*/) override {
+    Fail(ErrorCode::kUnsupported, "This device cannot apply an adapter.");
+  }
+  void UnloadAdapter(int32_t /*number*/) noexcept override {}
+
+  const float* Arena() const final { return arena_.data<float>(); }
   std::span<const float> Output(int32_t index) const override {
     return {RowOf(plan_.output, index), static_cast<size_t>(plan_.output_size())};
   }
@@ -75,14 +89,6 @@ class HostExecutable : public Executable {
       } else if (run.recurrent_from != run.recurrent_to) {
         CopyBlock(StateKind::kRecurrent, run.recurrent_from, run.recurrent_to);
       }
-    }
-  }
-
-  // The planner has checked the positions, and the runtime the tokens.
-  static void RequireSegments(const EmbedStep& step, std::span<const BatchRow> rows) {
-    for (const BatchRow& row : rows) {
-      if (row.TableRow(step.spec.index) < step.table->rows) continue;
-      Fail(ErrorCode::kBadModel, "The tokenizer marks a second text, but ", step.table->name, " has no row for one.");
     }
   }
 

@@ -26,6 +26,7 @@ enum class ErrorCode : int32_t {
   kInvalidHandle = 12,
   kInternal = 13,
   kBusy = 14,
+  kDevice = 15,
 };
 
 class Error : public std::exception {

@@ -29,7 +29,7 @@ constexpr lodger_error kOutOfMemory = {LODGER_ERROR_OUT_OF_MEMORY,
                                        "a shorter context or fewer streams."};
 
 static_assert(static_cast<int32_t>(ErrorCode::kInvalidArgument) == LODGER_ERROR_INVALID_ARGUMENT &&
-              static_cast<int32_t>(ErrorCode::kBusy) == LODGER_ERROR_BUSY);
+              static_cast<int32_t>(ErrorCode::kDevice) == LODGER_ERROR_DEVICE);
 
 void CheckInput(const void* data, uint64_t count, uint64_t limit, std::string_view name) {
   if (data == nullptr && count > 0) {

@@ -157,6 +157,8 @@ struct Plan {
   std::vector<Buffer> buffers;
   size_t arena_floats = 0;
   BufferId output = kNoBuffer;
+  // In the later part of a divided plan, the buffers that the earlier part fills. Both parts have the same buffers.
+  std::vector<BufferId> imports;
   std::vector<RopeSpec> ropes;
   std::vector<StateSpec> states;  // a window that covers the context is dropped
   TensorParts parts;

@@ -1,9 +1,11 @@
 #include "quant/tensor.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 
 #include "base/error.h"
+#include "platform/memory.h"
 #include "quant/codec.h"
 
 namespace lodger {
@@ -85,6 +87,16 @@ std::vector<float> ReadFloats(const Tensor& tensor) {
   RowReader reader(tensor.columns);
   for (int64_t row = 0; row < tensor.rows; ++row) reader.ReadFloats(tensor, row, weights.data() + row * tensor.columns);
   return weights;
+}
+
+// Reading one page may map any other of the same page table. Dropping a whole file costs time in proportion to its
+// size, resident or not, so to do that after each part would take quadratic time.
+void EvictAround(const Tensor& tensor, std::span<const std::byte> part) {
+  if (!tensor.file) return;
+  const size_t reach = SystemPageSize() / sizeof(uint64_t) * SystemPageSize();
+  const std::span<const std::byte> file = tensor.file->bytes();
+  const auto at = static_cast<size_t>(part.data() - file.data());
+  tensor.file->Evict(file.first(std::min(file.size(), at + part.size() + reach)).subspan(at - std::min(at, reach)));
 }
 
 RowReader::RowReader(int64_t max_columns) : floats_(max_columns), encoded_(max_columns * sizeof(float)) {}

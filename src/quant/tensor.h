@@ -54,6 +54,9 @@ int64_t LayerOf(std::string_view name);
 // All of a small tensor, such as a norm or a bias.
 std::vector<float> ReadFloats(const Tensor& tensor);
 
+// Takes a part of the tensor's stored bytes out of resident memory, with whatever reading it has brought in.
+void EvictAround(const Tensor& tensor, std::span<const std::byte> part);
+
 // Reads rows in the type and the order that they run in. One reader serves one thread.
 class RowReader {
  public:

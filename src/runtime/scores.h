@@ -8,15 +8,9 @@
 #include <span>
 #include <vector>
 
+#include "backend/candidate.h"
+
 namespace lodger {
-
-struct Candidate {
-  float value;
-  int32_t id;
-};
-
-// The greater value goes first, and of equal ones the lower id.
-constexpr bool RanksBefore(Candidate a, Candidate b) { return a.value != b.value ? a.value > b.value : a.id < b.id; }
 
 // Its buffers are reused from row to row. A token's weight is exp((score - best score) / temperature), or 0 where that
 // is below 2^-50.

@@ -37,7 +37,7 @@ class Products : public ::testing::TestWithParam<WeightType> {
     Floats padded(size_t{1} * tokens * kStride);
     cpu::LinearOp op = {{inputs.data(), static_cast<size_t>(InputStride()), Columns()}};
     op.targets.push_back({.first = {matrix}, .output = {padded.data(), kStride}});
-    cpu::ThreadPool pool(1, Subnormals::kFlush);
+    ThreadPool pool(1, Subnormals::kFlush);
     cpu::LinearRunner runner(*set.kernels, pool, tokens, streaming);
     runner.Admit(op);
     EXPECT_GT(op.few_panels, 1);

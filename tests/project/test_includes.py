@@ -26,6 +26,7 @@ MAY_INCLUDE = {
     "backend": BACKEND,
     "backend/reference": BACKEND,
     "backend/cpu": BACKEND,
+    "backend/gpu": BACKEND,
     "chat": {"base", "platform/local_time.h", "platform/system.h"} | TEXT,
     "runtime": RUNTIME,
     "capi": RUNTIME | {"lodger/lodger.h"},

@@ -111,6 +111,17 @@ class FakeExecutable final : public Executable {
     ++record_.copies;
   }
 
+  std::string StateLayout() const override { return "fake"; }
+  size_t BlockBytes(StateKind /*kind*/) const override { return sizeof(Block); }
+  void ReadBlock(StateKind kind, int32_t block, std::span<std::byte> bytes) override {
+    std::ranges::copy(std::as_bytes(std::span(Of(kind).at(block))), bytes.begin());
+  }
+  void WriteBlock(StateKind kind, int32_t block, std::span<const std::byte> bytes) override {
+    std::ranges::copy(bytes, std::as_writable_bytes(std::span(Of(kind).at(block))).begin());
+  }
+  void LoadAdapter(int32_t /*number*/, const Adapter& /*adapter*/) override {}
+  void UnloadAdapter(int32_t /*number*/) noexcept override {}
+
   bool Execute(std::span<const Run> runs, const ExecuteOptions& options) override {
     ++record_.entered;
     while (record_.held && !*options.stop) Nap();

@@ -7,9 +7,9 @@
 
 #include "backend/cpu/rows.h"
 #include "backend/cpu/streaming.h"
-#include "backend/cpu/thread_pool.h"
 #include "backend/host_executable.h"
 #include "platform/memory.h"
+#include "platform/thread_pool.h"
 
 namespace lodger::cpu {
 

@@ -50,6 +50,7 @@ class CpuExecutable final : public HostExecutable {
     weights_.Evict();
   }
 
+  std::string StateLayout() const override { return "cpu 1"; }
   Json Describe() const override { return weights_.Describe(); }
 
  private:

@@ -7,8 +7,8 @@
 #include "backend/cpu/pack.h"
 #include "backend/cpu/rows.h"
 #include "backend/cpu/streaming.h"
-#include "backend/cpu/thread_pool.h"
 #include "platform/memory.h"
+#include "platform/thread_pool.h"
 
 namespace lodger::cpu {
 

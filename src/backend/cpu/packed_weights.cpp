@@ -7,7 +7,7 @@
 #include <set>
 #include <utility>
 
-#include "backend/cpu/thread_pool.h"
+#include "platform/thread_pool.h"
 
 namespace lodger::cpu {
 namespace {
@@ -209,16 +209,6 @@ SystemMemory PackToMemory(const Matrices& matrices, int threads, Progress& progr
 }
 
 }  // namespace
-
-// Reading one page may map any other of the same page table. Dropping a whole file costs time in proportion to its
-// size, resident or not, so to do that after each part would take quadratic time.
-void EvictAround(const Tensor& tensor, std::span<const std::byte> part) {
-  if (!tensor.file) return;
-  const size_t reach = SystemPageSize() / sizeof(uint64_t) * SystemPageSize();
-  const std::span<const std::byte> file = tensor.file->bytes();
-  const auto at = static_cast<size_t>(part.data() - file.data());
-  tensor.file->Evict(file.first(std::min(file.size(), at + part.size() + reach)).subspan(at - std::min(at, reach)));
-}
 
 PackedWeights::PackedWeights(const Matrices& matrices, const std::optional<CacheSettings>& cache, int threads,
                              Progress& progress) {

@@ -16,9 +16,6 @@
 
 namespace lodger::cpu {
 
-// Takes a part of the tensor's stored bytes out of resident memory, with whatever reading it has brought in.
-void EvictAround(const Tensor& tensor, std::span<const std::byte> part);
-
 class PackedWeights {
  public:
   // A cache that cannot be used is no error: the weights are packed into memory, and Describe says why.

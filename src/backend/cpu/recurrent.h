@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "backend/cpu/rows.h"
-#include "backend/cpu/thread_pool.h"
 #include "backend/host_executable.h"
+#include "platform/thread_pool.h"
 
 namespace lodger::cpu {
 

@@ -32,6 +32,7 @@ class ReferenceExecutable final : public HostExecutable {
     });
   }
 
+  std::string StateLayout() const override { return "reference 1"; }
   Json Describe() const override { return Json::Object(); }
 
  private:

@@ -13,7 +13,7 @@
 #include "platform/cores.h"
 #include "platform/cpu.h"
 
-namespace lodger::cpu {
+namespace lodger {
 
 // Each thread starts on a run of neighbouring tasks, and then takes others' from the far end. A job is over when its
 // tasks are, not when every thread has looked in, so a thread that has no core delays nobody unless it holds a task.
@@ -83,4 +83,4 @@ class ThreadPool {
   std::condition_variable finished_;
 };
 
-}  // namespace lodger::cpu
+}  // namespace lodger

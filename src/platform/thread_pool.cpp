@@ -1,4 +1,4 @@
-#include "backend/cpu/thread_pool.h"
+#include "platform/thread_pool.h"
 
 #include <algorithm>
 #include <chrono>
@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-namespace lodger::cpu {
+namespace lodger {
 namespace {
 
 using std::chrono::microseconds;
@@ -142,4 +142,4 @@ void ThreadPool::Serve(int thread, Subnormals subnormals) {
   }
 }
 
-}  // namespace lodger::cpu
+}  // namespace lodger

@@ -1,11 +1,11 @@
-#include "backend/cpu/thread_pool.h"
+#include "platform/thread_pool.h"
 
 #include <chrono>
 #include <ctime>
 
 #include "support/testing.h"
 
-namespace lodger::cpu {
+namespace lodger {
 namespace {
 
 using namespace std::chrono_literals;
@@ -91,4 +91,4 @@ TEST(ThreadPool, UsesNoCpuWhenIdle) {
 }
 
 }  // namespace
-}  // namespace lodger::cpu
+}  // namespace lodger
