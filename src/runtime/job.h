@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/adapter_use.h"
 #include "runtime/failure.h"
 #include "runtime/sampler.h"
 
@@ -27,6 +28,7 @@ class Job {
   virtual void End(std::optional<Failure> failure) noexcept = 0;
 
   std::vector<int32_t> tokens;  // at least one, and never more than the context
+  AdapterUse adapter;
   int32_t first_output = 0;
   bool only_first = false;             // no token but the first gives an output
   int32_t second_segment = INT32_MAX;  // see Run

@@ -11,7 +11,7 @@ bool Serves(const Sequence& whole, int32_t common, int32_t length) {
 }
 
 bool Covers(const Sequence& whole, const Sequence& part) {
-  if (whole.is_long() != part.is_long()) return false;
+  if (!whole.ComputesLike(part)) return false;
   const int32_t common = CommonPrefix(whole.tokens(), part.tokens());
   return Serves(whole, common, part.size()) && Serves(whole, common, part.last_checkpoint());
 }
@@ -31,13 +31,14 @@ PrefixCache::PrefixCache(BlockPool& pool, int32_t context) : pool_(pool), contex
   kept_.reserve(kMaxSequences + 1);
 }
 
-Sequence PrefixCache::Find(std::span<const int32_t> tokens, bool is_long,
-                           std::span<const Sequence* const> running) const {
+Sequence PrefixCache::Find(std::span<const int32_t> tokens, bool is_long, std::span<const Sequence* const> running,
+                           AdapterUse adapter) const {
+  Sequence fork(pool_, is_long, adapter);
   const Sequence* best = nullptr;
   int32_t best_length = 0;
   int32_t parting = 0;  // the last place at which a sequence and `tokens` go on differently
   const auto consider = [&](const Sequence& sequence) {
-    if (sequence.is_long() != is_long) return;
+    if (!sequence.ComputesLike(fork)) return;
     const int32_t match = CommonPrefix(sequence.tokens(), tokens);
     if (match < sequence.size() && match < std::ssize(tokens)) parting = std::max(parting, match);
     if (const int32_t length = sequence.Resumable(match); length > 0 && length >= best_length) {
@@ -47,7 +48,7 @@ Sequence PrefixCache::Find(std::span<const int32_t> tokens, bool is_long,
   };
   for (const Kept& kept : kept_) consider(kept.sequence);
   for (const Sequence* sequence : running) consider(*sequence);
-  Sequence fork = best != nullptr ? best->Fork(best_length) : Sequence(pool_, is_long);
+  if (best != nullptr) fork = best->Fork(best_length);
   // Where two texts have parted, a third is likely to: after a system prompt, or where a template rewrites.
   if (parting >= best_length && parting - fork.last_checkpoint() >= Sequence::kWorthACheckpoint) {
     fork.Checkpoint(parting);
@@ -70,7 +71,7 @@ void PrefixCache::Keep(Sequence sequence, int32_t prompt, uint64_t begun) noexce
   prompt = std::min(prompt, sequence.size());
   for (Kept& kept : kept_) {
     Sequence& older = kept.sequence;
-    if (older.is_long() != sequence.is_long()) continue;
+    if (!older.ComputesLike(sequence)) continue;
     const int32_t common = CommonPrefix(sequence.tokens(), older.tokens());
     const bool earlier = kept.time <= begun;
     const bool answered_again = earlier && kept.prompt > 0 && Serves(sequence, common, kept.prompt);

@@ -22,7 +22,8 @@ class PrefixCache {
 
   // A fork that holds as much of the start of `tokens` as any kept or `running` sequence of that kind can give, which
   // may be nothing. If `tokens` part from a sequence far from any checkpoint, the fork will keep one there.
-  Sequence Find(std::span<const int32_t> tokens, bool is_long, std::span<const Sequence* const> running = {}) const;
+  Sequence Find(std::span<const int32_t> tokens, bool is_long, std::span<const Sequence* const> running = {},
+                AdapterUse adapter = {}) const;
 
   // Counts the calls of Keep.
   uint64_t time() const { return time_; }

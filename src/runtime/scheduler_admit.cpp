@@ -151,7 +151,7 @@ void Scheduler::FindState(Entry& entry) {
   const bool is_long = IsLong(plan_, std::ssize(job.tokens));
   entry.leader = nullptr;
   if (!job.uses_cache) {
-    entry.sequence = Sequence(pool_, is_long);
+    entry.sequence = Sequence(pool_, is_long, job.adapter);
     entry.has_state = true;
     return;
   }
@@ -159,7 +159,7 @@ void Scheduler::FindState(Entry& entry) {
   for (const Entry& other : running_) {
     if (other.has_state && other.job->uses_cache) sharable_.push_back(&other.sequence);
   }
-  entry.sequence = cache_.Find(SkippableTokens(entry), is_long, sharable_);
+  entry.sequence = cache_.Find(SkippableTokens(entry), is_long, sharable_, job.adapter);
   ChooseLeader(entry);
   if (entry.leader != nullptr) return entry.sequence.RollBack(0);
   if (job.opening) entry.sequence.Checkpoint(*job.opening, Landmark::kOpening);
@@ -174,7 +174,7 @@ void Scheduler::ChooseLeader(Entry& entry) {
   for (Entry& older : running_) {
     if (&older == &entry) break;
     if (!older.has_state || older.ended || !older.job->uses_cache) continue;
-    if (older.pending() == 1 || older.sequence.is_long() != entry.sequence.is_long()) continue;
+    if (older.pending() == 1 || !older.sequence.ComputesLike(entry.sequence)) continue;
     const int32_t common = CommonPrefix(older.job->tokens, SkippableTokens(entry));
     if (common <= std::max(most, older.sequence.size())) continue;
     best = &older;

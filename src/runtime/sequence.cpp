@@ -37,6 +37,7 @@ int64_t Sequence::MaxWindowPages(int32_t window, int32_t max_tokens) {
 Sequence& Sequence::operator=(Sequence&& other) noexcept {
   std::swap(pool_, other.pool_);
   std::swap(is_long_, other.is_long_);
+  std::swap(adapter_, other.adapter_);
   tokens_.swap(other.tokens_);
   pages_.swap(other.pages_);
   window_pages_.swap(other.window_pages_);
@@ -93,7 +94,7 @@ int32_t Sequence::Resumable(int32_t limit) const {
 
 Sequence Sequence::Fork(int32_t limit) const {
   const int32_t length = Resumable(limit);
-  Sequence fork(*pool_, is_long_);
+  Sequence fork(*pool_, is_long_, adapter_);
   fork.tokens_.assign(tokens_.begin(), tokens_.begin() + length);
   const auto share = [&](StateKind kind, const std::vector<int32_t>& from, std::vector<int32_t>& to) {
     to.assign(from.data(), from.data() + std::min(from.size(), PagesFor(length)));
@@ -184,6 +185,8 @@ Run Sequence::Prepare(std::span<const int32_t> tokens, int32_t outputs) {
   const size_t end = tokens_.size() + tokens.size();
   tokens_.reserve(std::bit_ceil(end));
   Run run{.tokens = tokens, .position = size(), .outputs = outputs, .is_long = is_long_};
+  run.adapter = adapter_.number;
+  run.adapter_scale = adapter_.scale;
   run.pages = PreparePages(StateKind::kFull, pages_, end);
   run.window_pages = PreparePages(StateKind::kWindow, window_pages_, end);
   if (is_recurrent()) {

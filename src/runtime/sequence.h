@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/adapter_use.h"
 #include "runtime/block_pool.h"
 
 namespace lodger {
@@ -36,7 +37,8 @@ class Sequence {
   // However long the sequence, if no run has more than `max_tokens`.
   static int64_t MaxWindowPages(int32_t window, int32_t max_tokens);
 
-  explicit Sequence(BlockPool& pool, bool is_long = false) : pool_(&pool), is_long_(is_long) {}
+  explicit Sequence(BlockPool& pool, bool is_long = false, AdapterUse adapter = {})
+      : pool_(&pool), is_long_(is_long), adapter_(adapter) {}
   Sequence(Sequence&& other) noexcept : pool_(other.pool_) { *this = std::move(other); }
   Sequence& operator=(Sequence&& other) noexcept;
   ~Sequence();
@@ -44,6 +46,9 @@ class Sequence {
   std::span<const int32_t> tokens() const { return tokens_; }
   int32_t size() const { return static_cast<int32_t>(tokens_.size()); }
   bool is_long() const { return is_long_; }
+  AdapterUse adapter() const { return adapter_; }
+  // Whether the same tokens give the two the same state.
+  bool ComputesLike(const Sequence& other) const { return is_long_ == other.is_long_ && adapter_ == other.adapter_; }
   bool is_recurrent() const { return pool_->Keeps(StateKind::kRecurrent); }
   int32_t last_checkpoint() const { return checkpoints_.empty() ? 0 : checkpoints_.back().position; }
 
@@ -94,6 +99,7 @@ class Sequence {
 
   BlockPool* pool_;
   bool is_long_ = false;
+  AdapterUse adapter_;
   std::vector<int32_t> tokens_;
   std::vector<int32_t> pages_;
   std::vector<int32_t> window_pages_;  // kNoBlock where one has gone
