@@ -27,6 +27,7 @@ MAY_INCLUDE = {
     "backend/reference": BACKEND,
     "backend/cpu": BACKEND,
     "backend/gpu": BACKEND,
+    "backend/vulkan": {"base", "platform", "backend/gpu"},
     "chat": {"base", "platform/local_time.h", "platform/system.h"} | TEXT,
     "runtime": RUNTIME,
     "capi": RUNTIME | {"lodger/lodger.h"},
@@ -37,6 +38,7 @@ MAY_ALSO_INCLUDE = {"backend/devices.cpp": {"backend/reference", "backend/cpu"}}
 FOREIGN_HEADERS = {
     "base": r"nlohmann/.*",
     "backend/cpu": r"[a-z]mmintrin\.h|arm_neon\.h|simde/.*",
+    "backend/vulkan": r"vulkan/vulkan_core\.h",
     "capi": r"lodger/lodger\.h",
 }
 ANYWHERE = r"[a-z_]+|xxhash\.h"

@@ -6,7 +6,6 @@
 #include "base/utf8.h"
 
 namespace lodger {
-namespace {
 
 std::string SystemMessage(DWORD cause) {
   constexpr DWORD kFlags = FORMAT_MESSAGE_FROM_SYSTEM | FORMAT_MESSAGE_IGNORE_INSERTS | FORMAT_MESSAGE_MAX_WIDTH_MASK;
@@ -16,8 +15,6 @@ std::string SystemMessage(DWORD cause) {
   text.erase(text.find_last_not_of(". \r\n") + 1);
   return Concat(text, text.empty() ? "" : " ", "(Windows error ", cause, ")");
 }
-
-}  // namespace
 
 std::string Narrow(std::wstring_view text) {
   std::string out;

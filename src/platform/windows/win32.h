@@ -19,6 +19,7 @@ std::string Narrow(std::wstring_view text);
 // Absolute, and with the prefix that lifts the limit of 260 characters. Throws kInvalidArgument unless `path` is UTF-8.
 std::wstring NativePath(const std::string& path);
 
+std::string SystemMessage(DWORD cause);  // with no full stop
 bool MeansAbsent(DWORD cause);
 [[noreturn]] void FailOn(std::string_view verb, const std::string& path, DWORD cause = GetLastError());
 

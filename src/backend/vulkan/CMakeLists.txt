@@ -1,0 +1,2 @@
+add_library(lodger_backend_vulkan STATIC absent/vulkan.cpp)
+target_link_libraries(lodger_backend_vulkan PUBLIC lodger_platform)

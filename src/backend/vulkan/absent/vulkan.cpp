@@ -1,0 +1,12 @@
+// Stands in for the back end in a build that had no shader compiler.
+#include "backend/vulkan/vulkan.h"
+
+namespace lodger::vulkan {
+
+gpu::Survey FindVulkanDevices() {
+  return {
+      .in_build = false,
+      .absence = "Vulkan is not in this build. Install a released wheel, or build with glslc and Vulkan's headers."};
+}
+
+}  // namespace lodger::vulkan
