@@ -28,6 +28,7 @@ MAY_INCLUDE = {
     "backend/cpu": BACKEND,
     "backend/gpu": BACKEND,
     "backend/vulkan": {"base", "platform", "backend/gpu"},
+    "backend/cuda": {"base", "platform", "backend/gpu"},
     "chat": {"base", "platform/local_time.h", "platform/system.h"} | TEXT,
     "runtime": RUNTIME,
     "capi": RUNTIME | {"lodger/lodger.h"},
@@ -39,6 +40,7 @@ FOREIGN_HEADERS = {
     "base": r"nlohmann/.*",
     "backend/cpu": r"[a-z]mmintrin\.h|arm_neon\.h|simde/.*",
     "backend/vulkan": r"vulkan/vulkan_core\.h",
+    "backend/cuda": r"cuda\.h|cudaTypedefs\.h",
     "capi": r"lodger/lodger\.h",
 }
 ANYWHERE = r"[a-z_]+|xxhash\.h"

@@ -1,0 +1,2 @@
+add_library(lodger_backend_cuda STATIC absent/find_cuda.cpp)
+target_link_libraries(lodger_backend_cuda PUBLIC lodger_platform)

@@ -1,0 +1,11 @@
+// Takes the back end's place in a build that had no compiler for its kernels.
+#include "backend/cuda/find_cuda.h"
+
+namespace lodger::cuda {
+
+gpu::Survey FindCudaDevices() {
+  return {.in_build = false,
+          .absence = "CUDA is not in this build. Install a released wheel, or build as docs/cuda.md describes."};
+}
+
+}  // namespace lodger::cuda
