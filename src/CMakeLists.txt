@@ -8,7 +8,7 @@ function(lodger_module folder)
 endfunction()
 
 lodger_module(base)
-target_link_libraries(lodger_base PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(lodger_base PRIVATE nlohmann_json::nlohmann_json lodger_xxhash)
 lodger_module(platform lodger_base Threads::Threads ${CMAKE_DL_LIBS})
 file(GLOB system_sources CONFIGURE_DEPENDS platform/${lodger_system}/*.cpp)
 target_sources(lodger_platform PRIVATE ${system_sources})

@@ -75,6 +75,11 @@ class Executable {
   virtual size_t BlockBytes(StateKind kind) const = 0;
   virtual void ReadBlock(StateKind kind, int32_t block, std::span<std::byte> bytes) = 0;
   virtual void WriteBlock(StateKind kind, int32_t block, std::span<const std::byte> bytes) = 0;
+  // In the bytes of a page, as ReadBlock gave them, zeroes all that belongs to its positions from `first` on. State is
+  // saved only from a back end that can.
+  virtual void ErasePositions(StateKind /*kind*/, int32_t /*first*/, std::span<std::byte> /*bytes*/) const {
+    Fail(ErrorCode::kUnsupported, "This device cannot save its state.");
+  }
 
   // The runtime numbers adapters too. One must outlive its place here. Its entries for weights that are not in the
   // plan are not looked at.

@@ -119,6 +119,9 @@ class FakeExecutable final : public Executable {
   void WriteBlock(StateKind kind, int32_t block, std::span<const std::byte> bytes) override {
     std::ranges::copy(bytes, std::as_writable_bytes(std::span(Of(kind).at(block))).begin());
   }
+  void ErasePositions(StateKind /*kind*/, int32_t first, std::span<std::byte> bytes) const override {
+    std::ranges::fill(bytes.subspan(first * sizeof(Slot)), std::byte{0});
+  }
   void LoadAdapter(int32_t /*number*/, const Adapter& /*adapter*/) override {}
   void UnloadAdapter(int32_t /*number*/) noexcept override {}
 

@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(lodger_backend_cpu STATIC ${sources})
-target_link_libraries(lodger_backend_cpu PUBLIC lodger_plan PRIVATE lodger_xxhash)
+target_link_libraries(lodger_backend_cpu PUBLIC lodger_plan)
 
 # Compiles one instruction set's kernels into `target`. They are optimised in every build, because unoptimised they are
 # too slow to test. The sanitizers are left to the portable set, which runs the same source.

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "backend/erase.h"
+
 namespace lodger::cpu {
 namespace {
 
@@ -39,6 +41,24 @@ size_t PagedAttention::PageBytes(const Plan& plan, StateKind kind, size_t states
       bytes += size_t{2} * state.heads * HeadLayout(plan.options.kv, state.head_size).half_bytes;
   }
   return bytes;
+}
+
+void PagedAttention::ErasePositions(const Plan& plan, StateKind kind, int32_t first, std::span<std::byte> page) {
+  const auto erase = [&](size_t items, size_t item_bytes, bool by_position) {
+    const size_t size = items * item_bytes * kPageTokens;
+    EraseInRows(page.first(size), by_position ? items * item_bytes : item_bytes, first);
+    page = page.subspan(size);
+  };
+  const bool scaled = plan.options.kv == KvType::kQ8_0;
+  for (const StateSpec& state : plan.states) {
+    if (KindOf(state) != kind) continue;
+    const size_t stride = HeadLayout(plan.options.kv, state.head_size).stride;
+    for (int half = 0; half < 2 * state.heads; ++half) {
+      const bool values = half % 2 == 1;
+      erase(stride, scaled ? 1 : sizeof(uint16_t), values);
+      if (scaled) erase(stride / kBlockColumns, sizeof(uint16_t), values);
+    }
+  }
 }
 
 PagedAttention::PagedAttention(const Plan& plan, const KernelSet& kernels, ThreadPool& pool, const HostBlocks& blocks,

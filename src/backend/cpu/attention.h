@@ -35,6 +35,7 @@ class PagedAttention {
  public:
   // Of the first `states` of the plan, the room that those of one kind take in its pages.
   static size_t PageBytes(const Plan& plan, StateKind kind, size_t states);
+  static void ErasePositions(const Plan& plan, StateKind kind, int32_t first, std::span<std::byte> page);
 
   PagedAttention(const Plan& plan, const KernelSet& kernels, ThreadPool& pool, const HostBlocks& blocks,
                  Streaming streaming);

@@ -51,6 +51,9 @@ class CpuExecutable final : public HostExecutable {
   }
 
   std::string StateLayout() const override { return "cpu 1"; }
+  void ErasePositions(StateKind kind, int32_t first, std::span<std::byte> bytes) const override {
+    PagedAttention::ErasePositions(plan(), kind, first, bytes);
+  }
   Json Describe() const override { return weights_.Describe(); }
 
  private:

@@ -1,13 +1,13 @@
 #include "backend/cpu/packed_weights.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 #include <exception>
 #include <set>
 #include <utility>
 
 #include "platform/thread_pool.h"
+#include "quant/tensor_identity.h"
 
 namespace lodger::cpu {
 namespace {
@@ -36,20 +36,11 @@ std::string ShapeOf(const Tensor& tensor) {
 }
 
 std::string IdentityOf(const Matrices& matrices) {
-  // File times are coarse, so a file that has only just changed could change again and look the same. Times in whole
-  // seconds suggest the coarsest kind.
-  const auto settled = [](int64_t changed_ns) {
-    const std::chrono::milliseconds tick(changed_ns % 1'000'000'000 == 0 ? 2000 : 20);
-    return std::chrono::abs(std::chrono::system_clock::now().time_since_epoch() -
-                            std::chrono::nanoseconds(changed_ns)) > tick;
-  };
   Hasher hasher;
   for (const Tensor* tensor : matrices) {
-    if (!tensor->file || !settled(tensor->file->status().changed_ns)) return "";
-    const FileStatus& file = tensor->file->status();
-    hasher.Add(Concat(file.device, " ", file.serial, " ", file.size, " ", file.modified_ns, " ", file.changed_ns, " ",
-                      tensor->file->offset() + (tensor->stored.data() - tensor->file->bytes().data()), " ",
-                      ShapeOf(*tensor)));
+    const std::string place = PlaceOf(*tensor);
+    if (place.empty()) return "";
+    hasher.Add(place + ShapeOf(*tensor));
   }
   // Disk images can give different files the same numbers and times.
   for (const Tensor* tensor : {matrices.front(), matrices[matrices.size() / 2], matrices.back()}) {

@@ -15,7 +15,7 @@
 #include <span>
 #include <string>
 
-#include "backend/cpu/hasher.h"
+#include "base/hasher.h"
 #include "base/progress.h"
 #include "platform/file.h"
 

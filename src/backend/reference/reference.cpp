@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backend/erase.h"
 #include "backend/host_executable.h"
 #include "backend/reference/formulas.h"
 #include "base/exact_math.h"
@@ -33,6 +34,9 @@ class ReferenceExecutable final : public HostExecutable {
   }
 
   std::string StateLayout() const override { return "reference 1"; }
+  void ErasePositions(StateKind /*kind*/, int32_t first, std::span<std::byte> bytes) const override {
+    EraseInRows(bytes, bytes.size() / kPageTokens, first);
+  }
   Json Describe() const override { return Json::Object(); }
 
  private:

@@ -1,9 +1,9 @@
-#include "backend/cpu/hasher.h"
+#include "base/hasher.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-namespace lodger::cpu {
+namespace lodger {
 
 struct Hasher::State {
   XXH3_state_t xxh;
@@ -25,4 +25,4 @@ std::string Hasher::Hex() const {
   return hex;
 }
 
-}  // namespace lodger::cpu
+}  // namespace lodger

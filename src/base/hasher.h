@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-namespace lodger::cpu {
+namespace lodger {
 
 class Hasher {
  public:
@@ -27,4 +27,4 @@ class Hasher {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace lodger::cpu
+}  // namespace lodger
