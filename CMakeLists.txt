@@ -11,6 +11,7 @@ include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Embed.cmake)
 include(cmake/SharedLibrary.cmake)
 
 add_subdirectory(src)

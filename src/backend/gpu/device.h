@@ -118,6 +118,7 @@ struct Survey {
   bool in_build = true;
   std::vector<FoundDevice> devices;
   std::string absence;  // if there are none, a sentence on why, and one on what to do
+  std::string caveat;   // a sentence for the doctor to add, with devices or without; may be empty
 };
 
 }  // namespace lodger::gpu
