@@ -27,9 +27,6 @@ class SystemLibrary {
     return reinterpret_cast<Pointer>(Address(name));
   }
 
-  // Keeps the library that holds this code mapped in the same way, whoever opened it.
-  static void KeepMapped(const void* code) noexcept;
-
  private:
   explicit SystemLibrary(void* handle) : handle_(handle) {}
   void* Address(const char* name) const;

@@ -24,12 +24,6 @@ std::optional<SystemLibrary> SystemLibrary::Open(const Names& names, std::string
   return std::nullopt;
 }
 
-void SystemLibrary::KeepMapped(const void* code) noexcept {
-  Dl_info place{};
-  if (dladdr(code, &place) == 0 || place.dli_fname == nullptr) return;
-  if (dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE) == nullptr) dlerror();
-}
-
 void* SystemLibrary::Address(const char* name) const {
   void* address = dlsym(handle_, name);
   if (address == nullptr) dlerror();  // or the host would find our error

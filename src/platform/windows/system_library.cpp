@@ -24,12 +24,6 @@ std::optional<SystemLibrary> SystemLibrary::Open(const Names& names, std::string
   return std::nullopt;
 }
 
-void SystemLibrary::KeepMapped(const void* code) noexcept {
-  HMODULE handle = nullptr;
-  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
-                     static_cast<const wchar_t*>(code), &handle);
-}
-
 void* SystemLibrary::Address(const char* name) const {
   return reinterpret_cast<void*>(GetProcAddress(static_cast<HMODULE>(handle_), name));
 }
