@@ -17,11 +17,6 @@ struct Case {
   KvType kv = KvType::kF16;
 };
 
-template <class Model, class... Arguments>
-auto Making(Arguments... arguments) {
-  return [=] { return std::make_unique<Model>(arguments...); };
-}
-
 // Sizes that divide by nothing, and each way of sharing heads and of storing experts.
 std::vector<Case> Cases() {
   using enum WeightType;

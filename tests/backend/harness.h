@@ -144,6 +144,11 @@ inline std::unique_ptr<Backend> Cpu(int threads = 1, const cpu::InstructionSet& 
   return cpu::MakeCpuBackend({set, threads, std::nullopt});
 }
 
+template <class Model, class... Arguments>
+auto Making(Arguments... arguments) {
+  return [=] { return std::make_unique<Model>(arguments...); };
+}
+
 class Runner {
  public:
   // The next tokens of one sequence.
@@ -153,21 +158,30 @@ class Runner {
     int outputs;
     bool outputs_first = false;
     int32_t second_segment = INT32_MAX;
+    bool is_long = false;
   };
 
-  Runner(const RandomModel& model, const Backend& backend, KvType kv = KvType::kF16, const StepFilter& accepts = {})
-      : plan_(MakePlan(
-            model.Build(), {.kv = kv, .context = 1024, .max_outputs = 256},
-            accepts ? accepts : [&](const Step& step) { return backend.Accepts(step); })) {
+  Runner(Plan plan, const Backend& backend) : plan_(std::move(plan)) {
     Progress progress;
     executable_ = backend.Compile(plan_, progress);
   }
+  Runner(const RandomModel& model, const Backend& backend, KvType kv = KvType::kF16, const StepFilter& accepts = {})
+      : Runner(MakePlan(
+                   model.Build(), {.kv = kv, .context = 1024, .max_outputs = 256},
+                   accepts ? accepts : [&](const Step& step) { return backend.Accepts(step); }),
+               backend) {}
 
   const Plan& plan() const { return plan_; }
   Executable& executable() { return *executable_; }
+  int32_t blocks(StateKind kind) const { return kind == StateKind::kRecurrent ? recurrent_blocks_ : pages_; }
 
-  // One batch. Gives each part's logits, row after row.
-  std::vector<Floats> Execute(const std::vector<Part>& parts) {
+  void UseAdapter(int sequence, int32_t number, float scale = 1) {
+    sequences_[sequence].adapter = number;
+    sequences_[sequence].adapter_scale = scale;
+  }
+
+  // Takes the blocks for one batch, and counts its tokens as read.
+  std::vector<Run> Prepare(const std::vector<Part>& parts) {
     std::vector<Run> runs;
     for (const Part& part : parts) {
       Sequence& sequence = sequences_[part.sequence];
@@ -180,9 +194,15 @@ class Runner {
       const int32_t from = sequence.recurrent;
       if (from == kNoBlock || std::exchange(sequence.shares_recurrent, false)) sequence.recurrent = NewRecurrent();
       runs.push_back({part.tokens, position, sequence.pages, part.outputs, sequence.window_pages, from,
-                      sequence.recurrent, false, part.outputs_first, part.second_segment});
+                      sequence.recurrent, part.is_long, part.outputs_first, part.second_segment, sequence.adapter,
+                      sequence.adapter_scale});
     }
-    EXPECT_TRUE(executable_->Execute(runs, {}));
+    return runs;
+  }
+
+  // One batch. Gives each part's logits, row after row.
+  std::vector<Floats> Execute(const std::vector<Part>& parts, const ExecuteOptions& options = {}) {
+    EXPECT_TRUE(executable_->Execute(Prepare(parts), options));
     std::vector<Floats> logits;
     int32_t output = 0;
     for (const Part& part : parts) {
@@ -214,8 +234,9 @@ class Runner {
     fork.length = length;
     fork.pages.resize(length / kPageTokens + 1);
     const int32_t copy = NewPage();
-    for (const StateKind kind : {StateKind::kFull, StateKind::kWindow})
-      executable_->CopyBlock(kind, fork.pages.back(), copy);
+    for (const StateKind kind : {StateKind::kFull, StateKind::kWindow}) {
+      if (plan_.Keeps(kind)) executable_->CopyBlock(kind, fork.pages.back(), copy);
+    }
     fork.pages.back() = copy;
     sequences_[to] = fork;
   }
@@ -227,15 +248,19 @@ class Runner {
     Tokens window_pages;
     int32_t recurrent = kNoBlock;
     bool shares_recurrent = false;
+    int32_t adapter = kNoAdapter;
+    float adapter_scale = 1;
   };
 
   int32_t NewPage() {
-    for (const StateKind kind : {StateKind::kFull, StateKind::kWindow}) executable_->AllocateBlock(kind, pages_);
+    for (const StateKind kind : {StateKind::kFull, StateKind::kWindow}) {
+      if (plan_.Keeps(kind)) executable_->AllocateBlock(kind, pages_);
+    }
     return pages_++;
   }
 
   int32_t NewRecurrent() {
-    executable_->AllocateBlock(StateKind::kRecurrent, recurrent_blocks_);
+    if (plan_.Keeps(StateKind::kRecurrent)) executable_->AllocateBlock(StateKind::kRecurrent, recurrent_blocks_);
     return recurrent_blocks_++;
   }
 
