@@ -32,6 +32,7 @@ lodger_test(backend THREADED lodger_backend lodger_models $<TARGET_NAME_IF_EXIST
 lodger_test(chat lodger_chat)
 lodger_test(runtime THREADED lodger_runtime)
 lodger_test(capi THREADED lodger lodger_formats)
+add_subdirectory(gpu)
 
 add_executable(bench_kernels ${PROJECT_SOURCE_DIR}/bench/kernels.cpp)
 target_include_directories(bench_kernels PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
