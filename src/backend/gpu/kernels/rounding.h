@@ -1,0 +1,32 @@
+// Rounds blocks of 32 floats to signed bytes. Eight neighbouring threads each bring four floats, and every thread of
+// the group has to take part. It needs reduce.h.
+
+struct Rounded {
+  uint codes;
+  float scale;
+};
+
+FUNCTION uint CodeOf(float value, uint index) { return (uint(int(roundEven(value))) & 255u) << (8u * index); }
+
+FUNCTION Rounded Round(vec4 values) {
+  const float own = max(max(abs(values.x), abs(values.y)), max(abs(values.z), abs(values.w)));
+  const float largest = Reduce(kHighest, own, 8u);
+  const vec4 levels = values * (largest > 1e-30f ? 127.0f / largest : 0.0f);
+  Rounded rounded;
+  rounded.codes = CodeOf(levels.x, 0u) | CodeOf(levels.y, 1u) | CodeOf(levels.z, 2u) | CodeOf(levels.w, 3u);
+  rounded.scale = largest / 127.0f;
+  return rounded;
+}
+
+// The sum of the 16 values, as rounded, that this thread's are among.
+FUNCTION float HalfSum(Rounded rounded) {
+  return rounded.scale * Reduce(kSum, float(Dot4(rounded.codes, 0x01010101u, 0)), 4u);
+}
+
+// Where the thread with this quad of a row puts its codes, and its word of the block's head: the scale, or a sum.
+FUNCTION uint CodesAt(uint quad) { return quad / 8u * kInputBlockWords + quad % 8u; }
+FUNCTION bool WritesHead(uint quad) { return quad % 2u == 0u; }
+FUNCTION uint HeadAt(uint quad) { return quad / 8u * kInputBlockWords + 8u + quad % 8u / 2u; }
+FUNCTION uint HeadWord(uint quad, Rounded rounded, float sum) {
+  return floatBitsToUint(quad % 8u == 0u ? rounded.scale : sum);
+}
