@@ -147,6 +147,17 @@ std::optional<int32_t> ReadTopLogprobs(OptionReader& reader) {
   return std::nullopt;
 }
 
+bool ReadDropsOldest(OptionReader& reader, bool is_chat) {
+  const std::string policy = reader.String("on_full").value_or("error");
+  if (policy == "error") return false;
+  if (policy != "drop-oldest") {
+    Fail(ErrorCode::kInvalidArgument, R"("on_full" must be "error" or "drop-oldest", not )", Quoted(policy), ".");
+  }
+  if (is_chat) return true;
+  Fail(ErrorCode::kInvalidArgument,
+       "\"on_full\" can drop only a chat's turns, and a raw prompt has none. Leave it out.");
+}
+
 void RefuseWhatDefeatsTheShape(const Request& request) {
   const ReplyOptions& reply = request.reply;
   if (reply.constraint && !request.stop.empty()) {
@@ -179,6 +190,7 @@ Request ReadRequest(const Json& body, const SamplingDefaults& defaults, int64_t 
   if (const Json* stop = reader.Take("stop")) request.stop = ReadStops(*stop);
   request.top_logprobs = ReadTopLogprobs(reader);
   request.ignore_eos = reader.Bool("ignore_eos").value_or(false);
+  request.drops_oldest = ReadDropsOldest(reader, request.prompt == nullptr);
   reader.RefuseOthers();
   return request;
 }

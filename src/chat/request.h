@@ -51,6 +51,7 @@ struct Request {
   std::vector<std::string> stop;
   std::optional<int32_t> top_logprobs;  // absent if no log-probabilities are wanted
   bool ignore_eos = false;
+  bool drops_oldest = false;  // if the chat does not fit
   ReplyOptions reply;
 };
 

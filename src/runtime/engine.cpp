@@ -93,6 +93,13 @@ void Engine::RunAlone(const Task& task) {
   waiting.completion.Wait();
 }
 
+void Engine::WithCache(const std::function<void(Executable&, BlockPool&, PrefixCache&)>& task) {
+  RunAlone([&](Executable& executable, BlockPool& pool, const std::atomic<bool>& /*stop*/) {
+    pool.SetLimit(budget_.limit_bytes());
+    task(executable, pool, scheduler_.cache());
+  });
+}
+
 void Engine::Trim() {
   RunAlone([this](Executable& executable, BlockPool& pool, const std::atomic<bool>& /*stop*/) {
     scheduler_.ForgetKept();

@@ -49,6 +49,8 @@ class Engine {
   // limit on state does not bind it.
   using Task = std::function<void(Executable&, BlockPool&, const std::atomic<bool>& stop)>;
   void RunAlone(const Task& task);
+  // As RunAlone, for a short task on the kept sequences. The limit on state binds it.
+  void WithCache(const std::function<void(Executable&, BlockPool&, PrefixCache&)>& task);
   // Forgets kept sequences, frees spare blocks, and has the back end give up what it can.
   void Trim();
   // Never waits for a step.

@@ -152,6 +152,7 @@ Json Generation::Summary() const {
       {"context_full", ending_ == Ending::kContextFull && reader_.stop() == nullptr},
       {"prompt_tokens", prompt_tokens_},
       {"cached_tokens", cached_tokens_},
+      {"dropped_messages", setting_.dropped_messages},
       {"device", setting_.device},
       {"seed", sampling_.seed},
       {"timings",

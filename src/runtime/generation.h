@@ -25,6 +25,7 @@ struct GenerationSetting {
   std::string device;
   double load_ms = 0;
   bool shows_markers = true;  // in a reply that is not parsed; see IsHiddenInReply
+  size_t dropped_messages = 0;
 };
 
 struct StreamEvent {

@@ -125,26 +125,33 @@ std::string ModelParts::Detokenize(std::span<const int32_t> ids, bool special) {
   return lodger::Detokenize(tokenizer(), ids, special, id_count);
 }
 
-std::vector<int32_t> ModelParts::PromptOf(const Json& body, const Request& request, ChatPrompt& chat) {
+ReadyPrompt ModelParts::PromptOf(const Json& body, const Request& request) {
   const int32_t vocabulary = blueprint().plan.vocabulary;
-  std::vector<int32_t> ids;
+  ReadyPrompt prompt;
   if (request.prompt != nullptr && request.prompt->is_array()) {
     for (const Json& item : request.prompt->AsArray("")) {
       const int64_t id = item.AsInteger("Each item of \"prompt\"");
       CheckTokenId(id, vocabulary, "\"prompt\"");
-      ids.push_back(static_cast<int32_t>(id));
+      prompt.ids.push_back(static_cast<int32_t>(id));
     }
-    return ids;
+    return prompt;
   }
+  const auto render = [&](const Json& chat) {
+    ReadyPrompt rendered{.chat = RenderChat(chat_template(), chat, request.reply, UnusedInput::kRefuse)};
+    rendered.ids = tokenizer().Encode(rendered.chat.text.text, rendered.chat.text.trusted);
+    AddBos(tokenizer(), rendered.ids);
+    return rendered;
+  };
   if (request.prompt != nullptr) {
-    ids = Tokenize(tokenizer(), request.prompt->AsString(""), /*special=*/true);
+    prompt.ids = Tokenize(tokenizer(), request.prompt->AsString(""), /*special=*/true);
+    AddBos(tokenizer(), prompt.ids);
+  } else if (request.drops_oldest) {
+    prompt = DropOldest(body, {blueprint().state_budget.longest(), request.max_tokens}, tokenizer(), render);
   } else {
-    chat = RenderChat(chat_template(), body, request.reply, UnusedInput::kRefuse);
-    ids = tokenizer().Encode(chat.text.text, chat.text.trusted);
+    prompt = render(body);
   }
-  AddBos(tokenizer(), ids);
-  RequireKnownTokens(tokenizer(), ids, vocabulary, "The prompt");
-  return ids;
+  RequireKnownTokens(tokenizer(), prompt.ids, vocabulary, "The prompt");
+  return prompt;
 }
 
 std::string ModelParts::DeviceName() const {
@@ -158,11 +165,11 @@ std::shared_ptr<Generation> ModelParts::Generate(const Json& body) {
   blueprint().RequireTask(Task::kGenerate, "generate");
   const Plan& plan = blueprint().plan;
   for (const auto& [id, bias] : request.sampling.logit_bias) CheckTokenId(id, plan.vocabulary, "\"logit_bias\"");
-  ChatPrompt chat;
-  std::vector<int32_t> prompt = PromptOf(body, request, chat);
+  auto [prompt, chat, dropped_messages] = PromptOf(body, request);
   if (prompt.empty()) Fail(ErrorCode::kInvalidArgument, "The prompt is empty, so there is nothing to continue.");
   if (prompt.size() >= static_cast<size_t>(plan.options.context)) {
-    Fail(ErrorCode::kContextFull, "The prompt has ", Grouped(prompt.size()), " tokens, but the context holds ",
+    Fail(ErrorCode::kContextFull, "The prompt has ", Grouped(prompt.size()), " tokens",
+         request.drops_oldest ? " in its system prompt and last turn alone" : "", ", but the context holds ",
          Grouped(plan.options.context), ", the reply included. Shorten the prompt, or raise the context.");
   }
   const StateBudget& budget = blueprint().state_budget;
@@ -172,6 +179,7 @@ std::shared_ptr<Generation> ModelParts::Generate(const Json& body) {
   ReplyPlan reply = request.reply.parse
                         ? PlanReply(request, {prompt, chat.template_source, chat.format}, reply_vocabulary())
                         : PlanPlainReply(request, prompt, tokenizer());
+  setting.dropped_messages = dropped_messages;
   setting.device = DeviceName();
   setting.shows_markers = blueprint().checkpoint.architecture != "llama";  // programs count on there being none
   Loaded& running = loaded();

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "base/progress.h"
-#include "chat/tool_prompt.h"
 #include "runtime/blueprint.h"
+#include "runtime/drop_oldest.h"
 #include "runtime/engine.h"
 #include "runtime/generation.h"
 #include "runtime/pooled_run.h"
@@ -72,7 +72,7 @@ class ModelParts {
   const Blueprint& blueprint();
   Loaded& loaded();
   Loaded* ready();  // null until the load has ended
-  std::vector<int32_t> PromptOf(const Json& body, const Request& request, ChatPrompt& chat);
+  ReadyPrompt PromptOf(const Json& body, const Request& request);
   const ReplyVocabulary& reply_vocabulary();
   std::string DeviceName() const;
   Json DescribeActivity();

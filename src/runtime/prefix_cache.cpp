@@ -31,14 +31,13 @@ PrefixCache::PrefixCache(BlockPool& pool, int32_t context) : pool_(pool), contex
   kept_.reserve(kMaxSequences + 1);
 }
 
-Sequence PrefixCache::Find(std::span<const int32_t> tokens, bool is_long, std::span<const Sequence* const> running,
-                           AdapterUse adapter) const {
-  Sequence fork(pool_, is_long, adapter);
+PrefixCache::Match PrefixCache::BestMatch(std::span<const int32_t> tokens, Sequence empty,
+                                          std::span<const Sequence* const> running) const {
   const Sequence* best = nullptr;
   int32_t best_length = 0;
-  int32_t parting = 0;  // the last place at which a sequence and `tokens` go on differently
+  int32_t parting = 0;
   const auto consider = [&](const Sequence& sequence) {
-    if (!sequence.ComputesLike(fork)) return;
+    if (!sequence.ComputesLike(empty)) return;
     const int32_t match = CommonPrefix(sequence.tokens(), tokens);
     if (match < sequence.size() && match < std::ssize(tokens)) parting = std::max(parting, match);
     if (const int32_t length = sequence.Resumable(match); length > 0 && length >= best_length) {
@@ -48,10 +47,20 @@ Sequence PrefixCache::Find(std::span<const int32_t> tokens, bool is_long, std::s
   };
   for (const Kept& kept : kept_) consider(kept.sequence);
   for (const Sequence* sequence : running) consider(*sequence);
-  if (best != nullptr) fork = best->Fork(best_length);
+  return {best != nullptr ? best->Fork(best_length) : std::move(empty), parting};
+}
+
+Sequence PrefixCache::FindKept(std::span<const int32_t> tokens, bool is_long, AdapterUse adapter) const {
+  return BestMatch(tokens, Sequence(pool_, is_long, adapter), {}).fork;
+}
+
+Sequence PrefixCache::Find(std::span<const int32_t> tokens, bool is_long, std::span<const Sequence* const> running,
+                           AdapterUse adapter) const {
+  Match match = BestMatch(tokens, Sequence(pool_, is_long, adapter), running);
+  Sequence fork = std::move(match.fork);
   // Where two texts have parted, a third is likely to: after a system prompt, or where a template rewrites.
-  if (parting >= best_length && parting - fork.last_checkpoint() >= Sequence::kWorthACheckpoint) {
-    fork.Checkpoint(parting);
+  if (match.parting >= fork.size() && match.parting - fork.last_checkpoint() >= Sequence::kWorthACheckpoint) {
+    fork.Checkpoint(match.parting);
   }
   return fork;
 }
@@ -89,7 +98,12 @@ void PrefixCache::Keep(Sequence sequence, int32_t prompt, uint64_t begun) noexce
 }
 
 bool PrefixCache::GiveWay() noexcept {
-  if (kept_.empty()) return false;
+  if (kept_.empty()) {
+    const auto held = std::ranges::find_if(held_, [](const Sequence& sequence) { return sequence.size() > 0; });
+    if (held == held_.end()) return false;
+    held->RollBack(0);
+    return true;
+  }
   for (const uint64_t before = pool_.used_bytes(); !kept_.empty() && pool_.used_bytes() == before;) {
     const auto kept = LeastWanted();
     Sequence& sequence = kept->sequence;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <span>
 #include <vector>
 
@@ -25,14 +26,22 @@ class PrefixCache {
   Sequence Find(std::span<const int32_t> tokens, bool is_long, std::span<const Sequence* const> running = {},
                 AdapterUse adapter = {}) const;
 
+  // As much of the start of `tokens` as a kept sequence can give, with no checkpoint but those that it has.
+  Sequence FindKept(std::span<const int32_t> tokens, bool is_long, AdapterUse adapter) const;
+
+  // Holds a sequence that is being saved or restored, over several steps. No request finds it.
+  using Held = std::list<Sequence>::iterator;
+  Held Hold(Sequence sequence) { return held_.insert(held_.end(), std::move(sequence)); }
+  void Drop(Held held) noexcept { held_.erase(held); }
+
   // Counts the calls of Keep.
   uint64_t time() const { return time_; }
   // The sequence's reply follows its first `prompt` tokens. It outdates only what was kept before the time `begun`,
   // since any of the replies that ran together may be the one that is continued.
   void Keep(Sequence sequence, int32_t prompt, uint64_t begun) noexcept;
 
-  // Cuts the ends off sequences until a block is free: outdated ones first, then those used longest ago. False if there
-  // was nothing to cut.
+  // Cuts the ends off sequences until a block is free: outdated ones first, then those used longest ago. When none is
+  // left, it empties one that is held. False if there was nothing to cut.
   bool GiveWay() noexcept;
   void Clear() noexcept { kept_.clear(); }
 
@@ -44,6 +53,12 @@ class PrefixCache {
     bool outdated = false;
   };
 
+  struct Match {
+    Sequence fork;
+    int32_t parting = 0;  // the last place at which a sequence and the tokens go on differently
+  };
+
+  Match BestMatch(std::span<const int32_t> tokens, Sequence empty, std::span<const Sequence* const> running) const;
   std::vector<Kept>::iterator LeastWanted() noexcept;
   bool HasTooManyOutdated() const noexcept;
 
@@ -51,6 +66,7 @@ class PrefixCache {
   int32_t context_;
   uint64_t time_ = 0;
   std::vector<Kept> kept_;  // the most recent last
+  std::list<Sequence> held_;
 };
 
 }  // namespace lodger

@@ -57,6 +57,7 @@ class Scheduler {
   std::list<Entry> Retire() noexcept;
   std::list<Entry> CancelAll() noexcept;
   void Admit() noexcept;
+  PrefixCache& cache() { return cache_; }
   void ForgetKept() noexcept { cache_.Clear(); }
 
   // Unless the step is empty, Deliver must follow, or Undo if it was not executed to its end.

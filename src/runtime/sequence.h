@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "runtime/adapter_use.h"
@@ -25,6 +26,20 @@ enum class Landmark : uint8_t {
   kNone,
   kQuestion,  // templates rewrite all that follows the last one when the next is asked
   kOpening,   // the system prompt, which other chats share
+};
+
+// All of a sequence but its adapter and the contents of its blocks.
+struct SequenceOutline {
+  std::vector<int32_t> tokens;
+  bool is_long = false;
+  std::vector<int32_t> window_pages;                      // the indexes of those that it holds, rising
+  std::vector<std::pair<int32_t, Landmark>> checkpoints;  // by position, from 1 to its length
+};
+
+struct HeldBlock {
+  StateKind kind;
+  int32_t block;
+  int32_t positions = kPageTokens;  // of a page, how many are the sequence's own
 };
 
 class Sequence {
@@ -80,6 +95,14 @@ class Sequence {
   // Otherwise Commit must follow, or RollBack if the run was not executed to its end.
   Run Prepare(std::span<const int32_t> tokens, int32_t outputs);
   void Commit(const Run& run) noexcept;
+
+  // For saving and restoring a fork, in sequence_outline.cpp.
+  SequenceOutline Outline() const;
+  // Its full pages, its window pages, and then its recurrent blocks, each kind by position.
+  std::vector<HeldBlock> Blocks() const;
+  // Makes an empty sequence one with this outline, whose Blocks the caller must then write. Throws kInvalidArgument if
+  // no sequence of this pool can have it. After any failure, only destroy it or roll it back to 0.
+  void Assume(const SequenceOutline& outline);
 
  private:
   struct Mark {

@@ -1,0 +1,149 @@
+#include "runtime/drop_oldest.h"
+
+#include <algorithm>
+#include <span>
+
+#include "chat/conversation.h"
+#include "text/template/characters.h"
+
+namespace lodger {
+namespace {
+
+constexpr size_t kMostTrials = 3;
+constexpr size_t kFrameTokens = 4;  // what a template usually puts around a message
+
+using Messages = std::span<const Json>;
+
+const std::string& SpeakerOf(const Json& message) { return message.Find("role")->AsString(""); }
+
+bool IsInstruction(const Json& message) { return SpeakerOf(message) == "system" || SpeakerOf(message) == "developer"; }
+
+// A turn begins where the user takes the word, unless results of earlier calls are still to come.
+std::vector<size_t> TurnStarts(Messages messages) {
+  std::vector<size_t> starts;
+  bool results_follow = false;
+  for (size_t i = messages.size(); i-- > 1;) {
+    const std::string& speaker = SpeakerOf(messages[i]);
+    if (speaker == "assistant" || speaker == "model") {
+      results_follow = false;
+    } else if (speaker != "user") {
+      results_follow = results_follow || !IsInstruction(messages[i]);
+    } else if (!results_follow && SpeakerOf(messages[i - 1]) != "user") {
+      starts.push_back(i);
+    }
+  }
+  std::ranges::reverse(starts);
+  return starts;
+}
+
+// Most templates leave out the reasoning of earlier turns.
+bool ShowsReasoning(Messages earlier, std::string_view prompt) {
+  constexpr size_t kSampleBytes = 48;
+  for (const Json& message : earlier) {
+    const Json* reasoning = ReasoningOf(message);
+    if (reasoning == nullptr || !reasoning->is_string()) continue;
+    const std::string_view text = jinja::WithoutTrailingSpace(reasoning->AsString(""));
+    if (text.empty()) continue;
+    return prompt.find(text.substr(jinja::SkipSpace(text, 0), kSampleBytes)) != std::string_view::npos;
+  }
+  return false;
+}
+
+// Estimates tokens without the template, so that a message weighs the same in every request.
+struct MessageScales {
+  size_t Weigh(const Json* value) const {
+    if (value == nullptr) return 0;
+    return tokenizer.Encode(value->is_string() ? value->AsString("") : value->Dump(), {}).size();
+  }
+
+  size_t Weigh(Messages messages) const {
+    size_t weight = 0;
+    for (const Json& message : messages) {
+      if (const Json* content = message.Given("content")) weight += tokenizer.Encode(TextOf(*content), {}).size();
+      weight += kFrameTokens + Weigh(message.Given("tool_calls")) + (with_reasoning ? Weigh(ReasoningOf(message)) : 0);
+    }
+    return weight;
+  }
+
+  const Tokenizer& tokenizer;
+  bool with_reasoning;
+};
+
+Json WithoutOldest(const Json& body, size_t opening, size_t count) {
+  Json::Object shorter;
+  for (const auto& [key, value] : body.AsObject("")) {
+    if (key != "messages") {
+      shorter.emplace_back(key, value);
+      continue;
+    }
+    const Messages all = value.AsArray("");
+    const Messages rest = all.subspan(opening + count);
+    Json::Array kept(all.data(), all.data() + opening);
+    kept.insert(kept.end(), rest.begin(), rest.end());
+    shorter.emplace_back(key, std::move(kept));
+  }
+  return shorter;
+}
+
+struct TurnCut {
+  size_t messages = 0;  // before it
+  size_t weight = 0;
+};
+
+// The first turn's start at or past each multiple of `step`, and then the last turn's.
+std::vector<TurnCut> CutsOf(Messages chat, std::span<const size_t> starts, const MessageScales& scales, size_t step) {
+  std::vector<TurnCut> cuts;
+  TurnCut previous;
+  for (const size_t start : starts) {
+    const TurnCut cut = {start, previous.weight + scales.Weigh(chat.first(start).subspan(previous.messages))};
+    if (cut.weight / step > previous.weight / step || start == starts.back()) cuts.push_back(cut);
+    previous = cut;
+  }
+  return cuts;
+}
+
+}  // namespace
+
+ReadyPrompt DropOldest(const Json& body, const ChatRoom& room, const Tokenizer& tokenizer,
+                       const std::function<ReadyPrompt(const Json& body)>& render) {
+  const size_t context = room.context;
+  const size_t for_reply = room.max_tokens ? std::min<size_t>(*room.max_tokens, context / 2) : context / 4;
+  const size_t most = context - std::max<size_t>(for_reply, 1);
+  ReadyPrompt whole = render(body);  // which has checked the messages
+  if (whole.ids.size() <= most) return whole;
+
+  const Messages messages = body.Find("messages")->AsArray("");
+  const size_t opening = std::ranges::find_if_not(messages, IsInstruction) - messages.begin();
+  const Messages chat = messages.subspan(opening);
+  const std::vector<size_t> starts = TurnStarts(chat);
+  if (starts.empty()) return whole;
+  const auto without = [&](size_t count) {
+    ReadyPrompt prompt = render(WithoutOldest(body, opening, count));
+    prompt.dropped_messages = count;
+    return prompt;
+  };
+  ReadyPrompt least = without(starts.back());
+  if (least.ids.size() >= most) return least;
+
+  // Clients vary "max_tokens" from turn to turn, which must seldom move the marks.
+  const MessageScales scales = {tokenizer, ShowsReasoning(chat.first(starts.back()), whole.chat.text.text)};
+  const size_t fixed = scales.Weigh(messages.first(opening)) + scales.Weigh(body.Given("tools")) +
+                       scales.Weigh(body.Given("documents")) + context / (for_reply > context / 4 ? 2 : 4);
+  const size_t step = std::max((context - std::min(context, fixed)) / 2, context / 16 + 1);
+  const std::vector<TurnCut> cuts = CutsOf(chat, starts, scales, step);
+
+  // The last rendering that was too long tells how many tokens a unit of weight stands for.
+  const auto weight_after = [&](const TurnCut& cut) { return static_cast<double>(cuts.back().weight - cut.weight); };
+  const auto added = [&](size_t tokens) { return static_cast<double>(tokens - least.ids.size()); };
+  double rate = added(whole.ids.size()) / weight_after({});
+  for (size_t i = 0, trials = 0; i + 1 < cuts.size() && trials < kMostTrials; ++i) {
+    if (rate * weight_after(cuts[i]) > added(most)) continue;
+    ReadyPrompt prompt = without(cuts[i].messages);
+    if (prompt.ids.size() <= most) return prompt;
+    rate = added(prompt.ids.size()) / weight_after(cuts[i]);
+    ++trials;
+  }
+  return least;
+}
+
+}  // namespace lodger
