@@ -14,7 +14,7 @@ Constraint::Constraint(std::shared_ptr<const grammar::Grammar> grammar, std::vec
 
 bool Constraint::IsEnd(int32_t token) const { return std::ranges::count(end_tokens_, token) > 0; }
 
-bool Constraint::Allows(int32_t token) { return IsEnd(token) ? matcher_.CanEnd() : matcher_.Allows(token); }
+bool Constraint::Allows(int32_t token) { return (IsEnd(token) && matcher_.CanEnd()) || matcher_.Allows(token); }
 
 void Constraint::Advance(int32_t token) {
   if (IsEnd(token) && matcher_.CanEnd()) return;

@@ -191,7 +191,7 @@ void Engine::Step() {
 }
 
 bool Engine::Execute(std::span<const Run> runs) {
-  ExecuteOptions options{&stopping_};
+  ExecuteOptions options{.stop = &stopping_, .best = scheduler_.BestValues()};
   if (runs.size() == 1) {
     const std::lock_guard lock(mutex_);
     if (stopping_) return false;

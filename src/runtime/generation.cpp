@@ -9,10 +9,6 @@
 namespace lodger {
 namespace {
 
-bool HasPenalty(const SamplingOptions& options) {
-  return options.repeat_penalty != 1 || options.presence_penalty != 0 || options.frequency_penalty != 0;
-}
-
 // The next turn of a chat repeats this prompt up to the end of its last message, but a template may write the opening
 // of the reply differently once that reply is history. The same place serves a prompt that is repeated, since few
 // tokens follow it. Where no message ends, the tail is one that a step reads about as fast as a single token.
@@ -72,6 +68,7 @@ Generation::Generation(std::vector<int32_t> prompt, const Request& request, Repl
   tokens = std::move(prompt);
   first_output = prompt_tokens_ - 1;
   uses_cache = true;
+  best_values = top_logprobs_ ? 0 : BestValuesFor(sampling_, constraint_.has_value());
   checkpoint = LastingPrefix(tokens, setting_.end_tokens);
   if (sampling_.repeat_penalty != 1) {
     for (const int32_t token : tokens) counts_[token] = 0;
@@ -92,9 +89,19 @@ void Generation::Start(int32_t cached_tokens) {
 void Generation::Accept(std::span<const float> logits, Sampler& sampler) {
   const double draw = UniformDraw(sampling_.seed, static_cast<int32_t>(tokens.size()));
   const int32_t token = sampler.Sample(logits, sampling_, counts_, draw, constraint_ ? &*constraint_ : nullptr);
+  Take(token, top_logprobs_ ? sampler.LogProbabilities(logits, token, *top_logprobs_) : std::span<const Candidate>());
+}
+
+bool Generation::AcceptBest(std::span<const Candidate> best, int32_t vocabulary, Sampler& sampler) {
+  const double draw = UniformDraw(sampling_.seed, static_cast<int32_t>(tokens.size()));
+  const std::optional<int32_t> token =
+      sampler.SampleBest(best, vocabulary, sampling_, counts_, draw, constraint_ ? &*constraint_ : nullptr);
+  if (token) Take(*token, {});
+  return token.has_value();
+}
+
+void Generation::Take(int32_t token, std::span<const Candidate> logprobs) {
   if (constraint_) constraint_->Advance(token);
-  std::span<const Candidate> logprobs;
-  if (top_logprobs_) logprobs = sampler.LogProbabilities(logits, token, *top_logprobs_);
   {
     const std::lock_guard lock(mutex_);
     if (ending_ != Ending::kNone) return;

@@ -46,11 +46,13 @@ class Generation final : public Job {
 
   void Start(int32_t cached_tokens) override;
   void Accept(std::span<const float> logits, Sampler& sampler) override;
+  bool AcceptBest(std::span<const Candidate> best, int32_t vocabulary, Sampler& sampler) override;
   void End(std::optional<Failure> failure) noexcept override;
 
  private:
   enum class Ending : uint8_t { kNone, kStop, kMaxTokens, kContextFull, kCancelled, kFailed };
 
+  void Take(int32_t token, std::span<const Candidate> logprobs);
   Ending Add(int32_t token, std::span<const Candidate> logprobs);
   void Finish(Ending ending) noexcept;
   Json Summary() const;

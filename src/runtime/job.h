@@ -24,12 +24,17 @@ class Job {
   // Takes the output of each position from `first_output` on, once and in order. If the plan is causal, it may add to
   // `tokens`.
   virtual void Accept(std::span<const float> output, Sampler& sampler) = 0;
+  // Comes before Accept where the back end gives an output's best values, and takes its place unless it is false.
+  virtual bool AcceptBest(std::span<const Candidate> /*best*/, int32_t /*vocabulary*/, Sampler& /*sampler*/) {
+    return false;
+  }
   // The last call, however the job ended.
   virtual void End(std::optional<Failure> failure) noexcept = 0;
 
   std::vector<int32_t> tokens;  // at least one, and never more than the context
   AdapterUse adapter;
   int32_t first_output = 0;
+  int32_t best_values = 0;             // that AcceptBest wants; 0 if it needs whole outputs
   bool only_first = false;             // no token but the first gives an output
   int32_t second_segment = INT32_MAX;  // see Run
   bool uses_cache = false;             // it is a reply: it shares state, and somebody waits for each of its tokens

@@ -3,11 +3,18 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <utility>
 
+#include "backend/backend.h"
 #include "base/exact_math.h"
 
 namespace lodger {
 namespace {
+
+constexpr float kNoScore = -std::numeric_limits<float>::infinity();
+
+// Whether the tokens that min-p drops have no say. Top-p would need their weight.
+bool MinPDecides(const SamplingOptions& options) { return options.top_p == 1 && options.min_p >= 1e-9; }
 
 // SplitMix64's output for a counter.
 uint64_t Mix(uint64_t state, uint64_t counter) {
@@ -26,10 +33,14 @@ double UniformDraw(int64_t seed, int32_t position) {
   return static_cast<double>(Mix(Mix(static_cast<uint64_t>(seed), 0), position) >> 11) * 0x1p-53;
 }
 
-std::span<const float> Sampler::Adjust(std::span<const float> logits, const SamplingOptions& options,
-                                       const TokenCounts& counts) {
-  if (options.logit_bias.empty() && counts.empty()) return logits;
-  adjusted_.assign(logits.begin(), logits.end());
+int32_t BestValuesFor(const SamplingOptions& options, bool constrained) {
+  const int32_t needed = options.temperature == 0 ? 1 : options.top_k;
+  if (needed == 0 || needed > kMaxBest) return MinPDecides(options) ? kMaxBest : 0;
+  return constrained || HasPenalty(options) || !options.logit_bias.empty() ? kMaxBest : needed;
+}
+
+// Applies biases and penalties to `adjusted_`. None of them turns the order of one token's possible scores round.
+void Sampler::Adjust(const SamplingOptions& options, const TokenCounts& counts) {
   for (const auto& [id, bias] : options.logit_bias) adjusted_[id] += bias;
   const auto repeat = static_cast<float>(options.repeat_penalty);
   for (const auto& [id, count] : counts) {
@@ -37,7 +48,27 @@ std::span<const float> Sampler::Adjust(std::span<const float> logits, const Samp
     score = score < 0 ? score * repeat : score / repeat;
     if (count > 0) score -= static_cast<float>(options.presence_penalty + options.frequency_penalty * count);
   }
-  return adjusted_;
+}
+
+// Fills `known_`, and gives the most that a bias or a penalty can make of a score that is not among the best.
+float Sampler::AdjustBest(std::span<const Candidate> best, const SamplingOptions& options, const TokenCounts& counts) {
+  known_.assign(best.begin(), best.end());
+  if (options.logit_bias.empty() && counts.empty()) return kNoScore;
+  const auto set = [&](size_t id, float score) {
+    if (id >= adjusted_.size()) adjusted_.resize(id + 1);
+    adjusted_[id] = score;
+  };
+  const auto for_each_adjusted = [&](const auto& visit) {
+    for (const auto& bias : options.logit_bias) visit(bias.first);
+    for (const auto& count : counts) visit(count.first);
+  };
+  for_each_adjusted([&](int32_t id) { set(id, best.back().value); });
+  for (const Candidate& candidate : best) set(candidate.id, candidate.value);
+  Adjust(options, counts);
+  for (Candidate& candidate : known_) candidate.value = std::exchange(adjusted_[candidate.id], kNoScore);
+  float ceiling = kNoScore;
+  for_each_adjusted([&](int32_t id) { ceiling = std::max(ceiling, adjusted_[id]); });
+  return ceiling;
 }
 
 // Keeps the fewest heaviest candidates that weigh `mass` together, and at least one. A histogram finds the few that lie
@@ -73,7 +104,12 @@ void Sampler::KeepMass(double mass) {
 
 int32_t Sampler::Sample(std::span<const float> logits, const SamplingOptions& options, const TokenCounts& counts,
                         double draw, Constraint* constraint) {
-  std::span<const float> scores = Adjust(logits, options, counts);
+  std::span<const float> scores = logits;
+  if (!options.logit_bias.empty() || !counts.empty()) {
+    adjusted_.assign(logits.begin(), logits.end());
+    Adjust(options, counts);
+    scores = adjusted_;
+  }
   if (constraint != nullptr) {
     if (options.temperature == 0) {  // the best token is mostly allowed, which is far quicker to ask than for a mask
       scores_.Scan(scores);
@@ -83,13 +119,52 @@ int32_t Sampler::Sample(std::span<const float> logits, const SamplingOptions& op
     constraint->Restrict(adjusted_);
     scores = adjusted_;
   }
+  return Draw(scores, options, draw);
+}
+
+std::optional<int32_t> Sampler::SampleBest(std::span<const Candidate> best, int32_t vocabulary,
+                                           const SamplingOptions& options, const TokenCounts& counts, double draw,
+                                           Constraint* constraint) {
+  const float floor = best.back().value;
+  const float ceiling = AdjustBest(best, options, counts);
+  // What is left ranks before every other token of the row.
+  std::erase_if(known_, [&](Candidate candidate) { return candidate.value < floor || candidate.value <= ceiling; });
+  std::ranges::sort(known_, RanksBefore);
+  if (known_.empty() || known_.front().value == -kNoScore) return std::nullopt;
+
+  const bool cuts_at_k = options.top_k > 0 && options.top_k < vocabulary;
+  const size_t needed = options.temperature == 0 ? 1 : cuts_at_k ? options.top_k : vocabulary;
+  size_t count = 0;
+  for (size_t i = 0; i < known_.size() && count < needed; ++i) {
+    if (constraint == nullptr || constraint->Allows(known_[i].id)) known_[count++] = known_[i];
+  }
+  known_.resize(count);
+  if (count == 0) return std::nullopt;
+  if (count < needed) {
+    constexpr double kRoundingRoom = 0.01;
+    const double gap = (static_cast<double>(std::max(floor, ceiling)) - known_.front().value) / options.temperature;
+    if (!MinPDecides(options) || gap > exact::Log(options.min_p) - kRoundingRoom) return std::nullopt;
+  }
+  // Top-k sums in the order of rank, and only in a row that is longer than k.
+  return DrawKnown(cuts_at_k ? static_cast<size_t>(options.top_k) + 1 : 0, options, draw);
+}
+
+// In the order of their ids, the known scores make a short row in which ties and sums go as in the whole one.
+int32_t Sampler::DrawKnown(size_t row_size, const SamplingOptions& options, double draw) {
+  std::ranges::sort(known_, {}, &Candidate::id);
+  known_row_.assign(std::max(row_size, known_.size()), kNoScore);
+  std::ranges::transform(known_, known_row_.begin(), &Candidate::value);
+  return known_[Draw(known_row_, options, draw)].id;
+}
+
+int32_t Sampler::Draw(std::span<const float> scores, const SamplingOptions& options, double draw) {
   scores_.Scan(scores);
   if (options.temperature == 0) return scores_.best().id;
 
   // Top-p and min-p each keep a run of the best tokens, and the best weighs 1, so they can be applied in any order.
   const auto min_weight = static_cast<float>(options.min_p);
   double total = 0;
-  if (options.top_k > 0 && static_cast<size_t>(options.top_k) < logits.size()) {
+  if (options.top_k > 0 && static_cast<size_t>(options.top_k) < scores.size()) {
     scores_.Top(options.top_k, candidates_, std::numeric_limits<float>::lowest());
     total = scores_.Weigh(candidates_, options.temperature);
     std::erase_if(candidates_, [&](Candidate candidate) { return candidate.value < min_weight; });
@@ -97,7 +172,7 @@ int32_t Sampler::Sample(std::span<const float> logits, const SamplingOptions& op
     total = scores_.WeighAll(options.temperature);
     if (options.top_p == 1 && options.min_p == 0) return scores_.Locate(draw * total);
     // All the tokens that weigh less than this cannot make up the share that top-p drops.
-    const double negligible = (1 - options.top_p) * total / static_cast<double>(logits.size());
+    const double negligible = (1 - options.top_p) * total / static_cast<double>(scores.size());
     scores_.AtLeast(std::max(min_weight, std::min(static_cast<float>(negligible), 1.F)), candidates_);
   }
   if (options.top_p < 1) KeepMass(options.top_p * total);

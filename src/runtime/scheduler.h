@@ -63,6 +63,7 @@ class Scheduler {
   // Unless the step is empty, Deliver must follow, or Undo if it was not executed to its end.
   std::span<const Run> FormStep() noexcept;
   std::span<Entry* const> owners() const { return owners_; }  // of the runs
+  int32_t BestValues() const;                                 // for ExecuteOptions::best
   void Deliver(const Executable& executable) noexcept;
   void Undo() noexcept;
 
@@ -84,6 +85,7 @@ class Scheduler {
   void Rank() noexcept;
   int32_t AddRun(Entry& entry, int32_t most, Room& room) noexcept;
   std::optional<Run> Prepare(Entry& entry, int32_t count, int32_t outputs) noexcept;
+  void Hand(const Executable& executable, int32_t output, Job& job);
 
   const Plan& plan_;
   const StateBudget budget_;

@@ -115,6 +115,24 @@ void Scheduler::Undo() noexcept {
   for (Entry* entry : owners_) entry->sequence.RollBack(entry->sequence.size());
 }
 
+int32_t Scheduler::BestValues() const {
+  int32_t most = 0;
+  for (size_t i = 0; i < runs_.size(); ++i) {
+    if (runs_[i].outputs == 0) continue;
+    if (owners_[i]->job->best_values == 0) return 0;
+    most = std::max(most, owners_[i]->job->best_values);
+  }
+  return most;
+}
+
+void Scheduler::Hand(const Executable& executable, int32_t output, Job& job) {
+  if (job.best_values > 0) {
+    const std::span<const Candidate> best = executable.Best(output);
+    if (!best.empty() && job.AcceptBest(best, plan_.vocabulary, sampler_)) return;
+  }
+  job.Accept(executable.Output(output), sampler_);
+}
+
 void Scheduler::Deliver(const Executable& executable) noexcept {
   int32_t output = 0;
   for (size_t i = 0; i < runs_.size(); ++i) {
@@ -123,7 +141,7 @@ void Scheduler::Deliver(const Executable& executable) noexcept {
     entry.sequence.Commit(run);
     recomputed_tokens_ += std::max(0, std::min(entry.reached, entry.sequence.size()) - run.position);
     try {
-      for (int32_t row = 0; row < run.outputs; ++row) entry.job->Accept(executable.Output(output + row), sampler_);
+      for (int32_t row = 0; row < run.outputs; ++row) Hand(executable, output + row, *entry.job);
       entry.next_output += run.outputs;
       entry.ended = entry.pending() == 0;
     } catch (...) {

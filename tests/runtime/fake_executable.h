@@ -86,6 +86,7 @@ class FakeExecutable final : public Executable {
     int allocations = 0;
     int copies = 0;
     int in_place = 0;  // runs
+    int32_t best = 0;  // that the last step asked for
     std::atomic<int> frees{0};
     bool logs = false;
     std::vector<std::vector<size_t>> batches;  // if it logs, the length of each run
@@ -131,6 +132,7 @@ class FakeExecutable final : public Executable {
     const bool stopped = record_.held || (record_.stops && record_.stops());
     if (record_.logs) record_.batches.emplace_back();
     output_count_ = 0;
+    record_.best = options.best;
     size_t tokens = 0;
     for (const Run& run : runs) {
       if (record_.logs) record_.batches.back().push_back(run.tokens.size());
@@ -143,6 +145,10 @@ class FakeExecutable final : public Executable {
     return !stopped;
   }
   std::span<const float> Output(int32_t index) const override { return {&outputs_.at(index), 1}; }
+  std::span<const Candidate> Best(int32_t index) const override {
+    best_ = {outputs_.at(index), 0};
+    return {&best_, record_.best > 0 ? 1U : 0U};
+  }
   Json Describe() const override { return {}; }
 
  private:
@@ -210,6 +216,7 @@ class FakeExecutable final : public Executable {
   Record& record_;
   std::vector<float> outputs_;
   size_t output_count_ = 0;
+  mutable Candidate best_{};
 };
 
 class AwaitedJob : public Job {
