@@ -53,11 +53,6 @@ class HostExecutable : public Executable {
     std::ranges::copy(bytes, blocks_.At(kind, block));
   }
 
-  void LoadAdapter(int32_t /*number*/, const Adapter& /*adapter*/) override {
-    Fail(ErrorCode::kUnsupported, "This device cannot apply an adapter.");
-  }
-  void UnloadAdapter(int32_t /*number*/) noexcept override {}
-
   const float* Arena() const final { return arena_.data<float>(); }
   std::span<const float> Output(int32_t index) const override {
     return {RowOf(plan_.output, index), static_cast<size_t>(plan_.output_size())};

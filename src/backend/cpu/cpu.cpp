@@ -27,6 +27,7 @@ class CpuExecutable final : public HostExecutable {
         weights_(MatricesOf(compiled), options.cache, options.threads, progress),
         pool_(options.threads, subnormals_),
         linear_(kernels_, pool_, compiled.options.max_tokens, options.streaming),
+        adapters_(kernels_, pool_, compiled, options.streaming),
         experts_(kernels_, pool_, compiled.options.max_tokens, options.streaming),
         attention_(compiled, kernels_, pool_, blocks(), options.streaming) {
     for (const Step& step : compiled.steps) {
@@ -39,10 +40,14 @@ class CpuExecutable final : public HostExecutable {
     const FloatMode mode(subnormals_);
     const CpuPreference preference(pool_.cpus());
     Begin(runs);
+    adapters_.Begin(batch().rows());
     attention_.Begin(batch().rows());
     return WalkSteps(
         options, [this](size_t index, BatchRows rows) { std::visit([&](auto& op) { RunOp(op, rows); }, ops_[index]); });
   }
+
+  void LoadAdapter(int32_t number, const Adapter& adapter) override { adapters_.Load(number, adapter); }
+  void UnloadAdapter(int32_t number) noexcept override { adapters_.Unload(number); }
 
   void Trim() noexcept override {
     HostExecutable::Trim();
@@ -186,7 +191,10 @@ class CpuExecutable final : public HostExecutable {
   }
 
   void RunOp(LinearIndex op, BatchRows rows) {
-    linear_.Run(linear_ops_[op.index], static_cast<int>(rows.size()), linear_ops_[(op.index + 1) % linear_ops_.size()]);
+    const LinearOp& linear = linear_ops_[op.index];
+    const auto tokens = static_cast<int>(rows.size());
+    const bool adapted = adapters_.Reduce(op.index, linear.input, linear.norm, tokens);
+    linear_.Run(linear, tokens, linear_ops_[(op.index + 1) % linear_ops_.size()], adapted ? &adapters_ : nullptr);
   }
   void RunOp(const StoreOp& op, BatchRows rows) { attention_.RotateAndStore(op, rows); }
   void RunOp(const AttendOp& op, BatchRows rows) { attention_.Attend(op, rows); }
@@ -199,6 +207,7 @@ class CpuExecutable final : public HostExecutable {
   PackedWeights weights_;
   ThreadPool pool_;
   LinearRunner linear_;
+  LowRankRunner adapters_;
   ExpertsRunner experts_;
   PagedAttention attention_;
   std::vector<LinearOp> linear_ops_;  // in order, since each prefetches for the next

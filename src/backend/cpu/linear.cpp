@@ -45,6 +45,7 @@ struct LinearRunner::Job {
   const LinearOp& following;
   int tokens;
   uint64_t run;
+  const LowRankRunner* adapters;
 
   bool few() const { return tokens <= kFewTokens; }
   int PanelsOf(const LinearOp& step) const { return few() ? step.few_panels : step.many_panels; }
@@ -93,8 +94,8 @@ void LinearRunner::Allocate() {
   }
 }
 
-void LinearRunner::Run(const LinearOp& op, int tokens, const LinearOp& following) {
-  const Job job = {op, following, tokens, ++runs_};
+void LinearRunner::Run(const LinearOp& op, int tokens, const LinearOp& following, const LowRankRunner* adapters) {
+  const Job job = {op, following, tokens, ++runs_, adapters};
   if (!job.few()) {
     // Whole tiles, so that two threads do not write to one cache line.
     const int group = op.inputs[0]->tile_tokens;
@@ -134,6 +135,10 @@ void LinearRunner::Multiply(const Job& job, int task, int thread) {
     const std::byte* input = (job.few() ? scratch.inputs : shared_inputs_.data()) + job.OffsetOf(operand.input);
     Totals result = job.ProductOf(kernels).Multiply(slice.PanelsOf(operand), after, input, streaming_, totals);
     result.bias = slice.BiasOf(operand);
+    if (job.adapters != nullptr) {
+      const size_t projection = slice.target - job.op.targets.data() + (&operand == &slice.target->up ? 1 : 0);
+      job.adapters->AddTo(projection, slice.panel, slice.count, totals, result.padded_tokens, thread);
+    }
     return result;
   };
 

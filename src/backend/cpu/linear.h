@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backend/cpu/kernel_set.h"
+#include "backend/cpu/low_rank.h"
 #include "backend/cpu/pack.h"
 #include "backend/cpu/rows.h"
 #include "backend/cpu/streaming.h"
@@ -46,8 +47,9 @@ class LinearRunner {
   void Admit(LinearOp& op);
   void Allocate();
 
-  // `following` is the step that will run next, whose first weights are prefetched.
-  void Run(const LinearOp& op, int tokens, const LinearOp& following);
+  // `following` is the step that will run next, whose first weights are prefetched. `adapters`, if any token
+  // has one, has done its first half of this step.
+  void Run(const LinearOp& op, int tokens, const LinearOp& following, const LowRankRunner* adapters = nullptr);
 
  private:
   struct alignas(128) Scratch {

@@ -22,6 +22,7 @@ class Product {
   static size_t TokenBytes(const MatrixKernels& kernels, int columns) {
     return size_t{1} * DivideUp(columns, kBlockColumns) * kernels.input_block_bytes;
   }
+  int padded_tokens() const { return padded_tokens_; }
   size_t input_bytes() const { return padded_tokens_ * TokenBytes(kernels_, columns_); }
 
   void Prepare(const float* x, int token, std::byte* input) const {

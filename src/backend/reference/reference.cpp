@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "backend/erase.h"
 #include "backend/host_executable.h"
@@ -32,6 +33,9 @@ class ReferenceExecutable final : public HostExecutable {
       std::visit([&](const auto& step) { RunStep(step, rows); }, plan().steps[index].work);
     });
   }
+
+  void LoadAdapter(int32_t number, const Adapter& adapter) override { adapters_[number] = &adapter; }
+  void UnloadAdapter(int32_t number) noexcept override { adapters_.erase(number); }
 
   std::string StateLayout() const override { return "reference 1"; }
   void ErasePositions(StateKind /*kind*/, int32_t first, std::span<std::byte> bytes) const override {
@@ -76,6 +80,21 @@ class ReferenceExecutable final : public HostExecutable {
       std::copy(bias.begin(), bias.end(), outputs.emplace_back(RowOf(projection.output, r)));
     }
     AddProducts(*projection.weight, inputs, outputs);
+    for (size_t r = 0; r < rows.size(); ++r) AddLowRank(*rows[r].run, projection.weight, inputs[r], outputs[r]);
+  }
+
+  void AddLowRank(const Run& run, const Tensor* weight, const float* input, float* output) const {
+    if (run.adapter == kNoAdapter) return;
+    const auto adapter = adapters_.find(run.adapter);
+    if (adapter == adapters_.end()) Fail(ErrorCode::kInternal, "Adapter ", run.adapter, " is not loaded.");
+    const auto found = adapter->second->find(weight);
+    if (found == adapter->second->end()) return;
+    const LowRank& change = found->second;
+    std::vector<float> reduced(change.down.rows);
+    float* middle = reduced.data();
+    AddProducts(change.down, {&input, 1}, {&middle, 1});
+    for (float& value : reduced) value = static_cast<float>(double{value} * change.scale * run.adapter_scale);
+    AddProducts(change.up, {&middle, 1}, {&output, 1});
   }
 
   void RunStep(const RopeStoreStep& step, Rows rows) {
@@ -200,6 +219,7 @@ class ReferenceExecutable final : public HostExecutable {
 
   WeightType storage_;
   std::vector<size_t> state_offsets_;
+  std::map<int32_t, const Adapter*> adapters_;
 };
 
 bool IsSingle(const NormStep& step) { return step.gate == kNoBuffer && step.residual == kNoBuffer; }
