@@ -183,6 +183,7 @@ Request ReadRequest(const Json& body, const SamplingDefaults& defaults, int64_t 
   }
   for (const std::string_view key : kEnvelopeKeys) reader.Take(key);
   for (const std::string_view key : kReplyKeys) reader.Take(key);
+  for (const std::string_view key : {"lora", "lora_scale"}) reader.Take(key);  // the model knows its adapters
   for (const UnsupportedKey& unsupported : kUnsupportedKeys) reader.Take(unsupported.key);
   request.continues_text = request.prompt != nullptr || reader.Bool("continue_final_message").value_or(false);
   request.sampling = ReadSampling(reader, defaults, fresh_seed);

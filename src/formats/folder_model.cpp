@@ -103,6 +103,8 @@ bool StaysInFolder(std::string_view name) {
          name.find_first_of(std::string_view("\\:\0", 3)) == std::string_view::npos;
 }
 
+}  // namespace
+
 // The hub's cache keeps a model in models--OWNER--REPO/snapshots/COMMIT.
 std::string ModelNameOf(std::string_view path) {
   while (path.size() > 1 && FileNameOf(path).empty()) path.remove_suffix(1);
@@ -113,12 +115,10 @@ std::string ModelNameOf(std::string_view path) {
   return std::string(FileNameOf(path));
 }
 
-}  // namespace
-
-FolderModel::FolderModel(std::string path) : path_(std::move(path)), names_(ListFolder(path_)) {
+FolderModel::FolderModel(std::string path) : FolderModel(std::move(path), Unchecked()) {
   const bool has_weights = Has(kWeights) || Has(kIndex);
   if (Has("adapter_config.json") && !has_weights) {
-    Fail(ErrorCode::kBadModel, path_, " holds a LoRA adapter, not a model. Merge it into its base model first.");
+    Fail(ErrorCode::kBadModel, path_, " holds a LoRA adapter, not a model. Give its base model, and this as \"lora\".");
   }
   const bool has_tokenizer = Has("tokenizer.json") || Has("tokenizer_config.json");
   // A repository of GGUF files often has a token config.json as well.

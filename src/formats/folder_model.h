@@ -11,9 +11,15 @@
 
 namespace lodger {
 
+// The name of a file or folder, or of the repository that it is a snapshot of.
+std::string ModelNameOf(std::string_view path);
+
 class FolderModel final : public ModelFiles {
  public:
   explicit FolderModel(std::string path);
+  // For the settings and templates of a folder that need not hold a model.
+  struct Unchecked {};
+  FolderModel(std::string path, Unchecked /*tag*/) : path_(std::move(path)), names_(ListFolder(path_)) {}
 
   const Metadata* metadata() const override { return nullptr; }
   Json ReadJson(const std::string& name) const override;

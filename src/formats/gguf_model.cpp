@@ -28,7 +28,8 @@ void RefuseCompanionFile(const GgufMetadata& metadata) {
   if (type == "imatrix") what = "an importance matrix";
   if (type == "mmproj" || metadata.String("general.architecture") == "clip") what = "a vision or audio projector";
   if (!what.empty()) {
-    Fail(ErrorCode::kBadModel, metadata.path(), " is ", what, ", not a model. Give the model that it was made for.");
+    Fail(ErrorCode::kBadModel, metadata.path(), " is ", what, ", not a model. Give the model that it was made for",
+         type == "adapter" ? ", and this as \"lora\"." : ".");
   }
 }
 

@@ -133,13 +133,23 @@ const Tensor* FirstWithoutBias(const TensorSet& tensors, std::span<const std::st
 
 }  // namespace
 
+bool IsBesideTheText(const Architecture& architecture, std::string_view name, Naming naming) {
+  const std::string_view bare = naming == Naming::kFolder ? WithoutWrappers(name) : name;
+  if (naming == Naming::kFolder && PrefixOf(bare, architecture.unused) > 0) return true;
+  return PrefixOf(bare, kOtherSenses) > 0 || bare.ends_with("rotary_emb.inv_freq");
+}
+
+std::optional<std::string> GgufNameOf(const Architecture& architecture, std::string_view name, Naming naming) {
+  const auto place = PlaceOf(architecture, naming == Naming::kFolder ? WithoutWrappers(name) : name, naming);
+  return place ? std::optional(place->name) : std::nullopt;
+}
+
 TensorSet NameTensors(const Architecture& architecture, std::span<const StoredTensor> stored, Naming naming,
                       int64_t experts) {
   TensorSet tensors;
   for (const StoredTensor& tensor : stored) {
+    if (IsBesideTheText(architecture, tensor.name, naming)) continue;
     const std::string_view bare = naming == Naming::kFolder ? WithoutWrappers(tensor.name) : tensor.name;
-    if (naming == Naming::kFolder && PrefixOf(bare, architecture.unused) > 0) continue;
-    if (PrefixOf(bare, kOtherSenses) > 0 || bare.ends_with("rotary_emb.inv_freq")) continue;
     const std::optional<Place> place = PlaceOf(architecture, bare, naming);
     if (!place) {
       Fail(ErrorCode::kUnsupported, tensor.file->path(), " holds the tensor ", Quoted(tensor.name),

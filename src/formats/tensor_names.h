@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,6 +22,11 @@ TensorSet NameTensors(const Architecture& architecture, std::span<const StoredTe
 // `message`, with each GGUF name of a tensor replaced by the name that it has, or should have, among `stored`.
 std::string WithFolderNames(const Architecture& architecture, std::span<const StoredTensor> stored,
                             std::string_view message);
+
+// Whether a tensor or a module is among those that text does not need.
+bool IsBesideTheText(const Architecture& architecture, std::string_view name, Naming naming);
+// Nothing if the architecture has no place for the tensor.
+std::optional<std::string> GgufNameOf(const Architecture& architecture, std::string_view name, Naming naming);
 
 // Whether the architecture has a place for a tensor of this GGUF name.
 bool HasPlaceFor(const Architecture& architecture, std::string_view name);

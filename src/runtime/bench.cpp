@@ -39,7 +39,7 @@ class Bench {
 
   void Measure(BlockPool& pool, Measurement& prompt, Measurement& generation) {
     const bool is_long = IsLong(plan_, options_.depth + std::max(options_.prompt, options_.generate));
-    sequences_.emplace_back(pool, is_long).Checkpoint(options_.depth);
+    sequences_.emplace_back(pool, is_long, options_.adapter).Checkpoint(options_.depth);
     ReadPrompt(options_.depth, {});
     if (options_.prompt > 0) Repeat(prompt, &Bench::ReadPrompt, options_.prompt, options_.prompt);
     if (options_.generate == 0) return;

@@ -17,6 +17,7 @@ struct BenchOptions {
   int32_t parallel = 1;
   int32_t repeat = 3;
   bool steps = false;
+  AdapterUse adapter;
 
   // Also checks that the work fits the plan.
   static BenchOptions Parse(const Json& options, const PlanOptions& plan);

@@ -66,6 +66,7 @@ LoadOptions LoadOptions::Parse(const Json& options) {
   result.available_memory = reader.Integer("available_memory", 0, INT64_MAX);
   result.state_memory = reader.Integer("state_memory", 1, INT64_MAX);
   result.max_waiting = static_cast<int32_t>(reader.Integer("max_waiting", 0, INT32_MAX).value_or(result.max_waiting));
+  if (const Json* lora = reader.Take("lora")) result.lora = AdapterSource::ParseAll(*lora);
   reader.RefuseOthers();
   if (const auto& folder = result.device.cache_dir) {
     if (folder->empty() || folder->find('\0') != std::string::npos) {

@@ -13,6 +13,7 @@
 #include "formats/model_task.h"
 #include "plan/plan.h"
 #include "quant/recipe.h"
+#include "runtime/adapters.h"
 #include "runtime/state_budget.h"
 
 namespace lodger {
@@ -29,6 +30,7 @@ struct LoadOptions {
   std::optional<uint64_t> available_memory;
   std::optional<uint64_t> state_memory;
   int32_t max_waiting = kDefaultMaxWaiting;
+  std::vector<AdapterSource> lora;
 
   static LoadOptions Parse(const Json& options);
 };

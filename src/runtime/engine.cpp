@@ -74,10 +74,12 @@ void Engine::Submit(std::span<const std::shared_ptr<Job>> jobs) {
   wake_.notify_one();
 }
 
-void Engine::ComputeLogits(std::span<const int32_t> tokens, int32_t first, std::span<float> logits) {
+void Engine::ComputeLogits(std::span<const int32_t> tokens, int32_t first, std::span<float> logits,
+                           AdapterUse adapter) {
   const auto job = std::make_shared<LogitsJob>(logits);
   job->tokens.assign(tokens.begin(), tokens.end());
   job->first_output = first;
+  job->adapter = adapter;
   Submit(job);
   job->Wait();
 }

@@ -44,7 +44,7 @@ class Engine {
   // kContextFull for a job whose state could never fit.
   void Submit(std::span<const std::shared_ptr<Job>> jobs);
   // Writes a row of logits for each of tokens[first] and those after it, and waits for them.
-  void ComputeLogits(std::span<const int32_t> tokens, int32_t first, std::span<float> logits);
+  void ComputeLogits(std::span<const int32_t> tokens, int32_t first, std::span<float> logits, AdapterUse adapter = {});
   // Runs `task` on the engine's thread between two steps, and waits for it. It should end soon once `stop` is set. The
   // limit on state does not bind it.
   using Task = std::function<void(Executable&, BlockPool&, const std::atomic<bool>& stop)>;

@@ -55,6 +55,7 @@ void ModelParts::DescribeRunning(bool with_plan, Json& description, Json::Array&
   description.Set("trained_context", design.trained_context);
   description.Set("vocabulary", design.plan.vocabulary);
   warnings.insert(warnings.end(), design.warnings.begin(), design.warnings.end());
+  description.Set("lora", adapters().Describe(warnings));
   description.Set("backend", DescribeBackend(warnings));
   Json memory = DescribeMemory(design.plan, design.available_memory);
   memory.Set("state_limit_bytes", design.state_budget.limit_bytes());

@@ -102,7 +102,9 @@ void ModelParts::Load() {
   {
     // Once the weights are in the cache, the tokenizer takes longer than all the rest.
     const JoinedThread beside([&] { MakeEarly([&] { tokenizer(); }); });
-    loaded();
+    Adapters& known = adapters();
+    Engine& engine = loaded().engine;
+    known.LoadInto(engine, blueprint());
     MakeEarly([&] { chat_template(); });
   }
   loaded().load_ms = open_ms_ + watch.elapsed_ms();
@@ -182,9 +184,11 @@ std::shared_ptr<Generation> ModelParts::Generate(const Json& body) {
   setting.dropped_messages = dropped_messages;
   setting.device = DeviceName();
   setting.shows_markers = blueprint().checkpoint.architecture != "llama";  // programs count on there being none
+  const AdapterUse adapter = ChooseAdapter(body).use;
   Loaded& running = loaded();
   setting.load_ms = running.load_ms;
   auto generation = std::make_shared<Generation>(std::move(prompt), request, std::move(reply), std::move(setting));
+  generation->adapter = adapter;
   MarkLandmarks(body, end_tokens, *generation);
   running.engine.Submit(generation);
   return generation;
@@ -205,6 +209,7 @@ std::shared_ptr<PooledRun> ModelParts::Pool(Task task, const Json& request) {
                              .batch_tokens = plan.options.max_tokens,
                              .device = DeviceName(),
                              .tokenize_ms = watch.elapsed_ms()};
+  setting.adapter = ChooseAdapter(request).use;
   Loaded& running = loaded();
   setting.engine = &running.engine;
   setting.load_ms = running.load_ms;
@@ -228,13 +233,15 @@ void ModelParts::ComputeLogits(std::span<const int32_t> tokens, uint64_t first,
   for (const int32_t id : tokens) CheckTokenId(id, plan.vocabulary, "The tokens");
   const size_t floats = CheckedMultiply<size_t>(tokens.size() - first, plan.vocabulary, "The array of logits");
   const std::span<float> rows(allocate(floats), floats);
-  loaded().engine.ComputeLogits(tokens, static_cast<int32_t>(first), rows);
+  const AdapterUse adapter = ChooseAdapter(Json::Object()).use;
+  loaded().engine.ComputeLogits(tokens, static_cast<int32_t>(first), rows, adapter);
 }
 
 Json ModelParts::Bench(const Json& options) {
   blueprint().RequireTask(Task::kGenerate, "run the benchmark");
   const Plan& plan = blueprint().plan;
-  const BenchOptions parsed = BenchOptions::Parse(options, plan.options);
+  BenchOptions parsed = BenchOptions::Parse(options, plan.options);
+  parsed.adapter = ChooseAdapter(Json::Object()).use;
   Json result = RunBench(parsed, plan, loaded().engine, progress_);
   Json::Array warnings;
   result.Set("backend", DescribeBackend(warnings));
@@ -242,6 +249,10 @@ Json ModelParts::Bench(const Json& options) {
 }
 
 void ModelParts::Save(const std::string& path) {
+  if (!options_.lora.empty()) {
+    Fail(ErrorCode::kUnsupported,
+         "Saving cannot merge \"lora\" into the weights. Leave it out to save the base model.");
+  }
   progress_.Report(0);
   const Checkpoint& checkpoint = blueprint().checkpoint;
   const Json tokenizer_metadata = files_->metadata() != nullptr ? Json() : tokenizer().ToGgufMetadata();

@@ -54,6 +54,10 @@ class ModelParts {
   void ComputeLogits(std::span<const int32_t> tokens, uint64_t first, const std::function<float*(size_t)>& allocate);
   Json Bench(const Json& options);
   void Save(const std::string& path);
+  // Takes one entry of the option "lora", and gives its description.
+  Json AddAdapter(const Json& lora);
+  // By a request's "lora" and "lora_scale". If it is not the base, the model is loaded, and has the adapter.
+  AdapterChoice ChooseAdapter(const Json& request);
 
   // Makes running calls and streams end soon, for good.
   void Cancel() noexcept;
@@ -70,6 +74,7 @@ class ModelParts {
 
   const Json& generation_config();
   const Blueprint& blueprint();
+  Adapters& adapters();
   Loaded& loaded();
   Loaded* ready();  // null until the load has ended
   ReadyPrompt PromptOf(const Json& body, const Request& request);
@@ -92,6 +97,7 @@ class ModelParts {
   Lazy<const ChatTemplate> chat_template_;
   Lazy<const ReplyVocabulary> reply_vocabulary_;
   Lazy<const Blueprint> blueprint_;
+  Lazy<Adapters> adapters_;
   Lazy<Loaded> loaded_;
   std::mutex ready_mutex_;
   Loaded* ready_ = nullptr;  // loaded_, for calls that must not wait for a load

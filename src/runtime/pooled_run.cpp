@@ -87,6 +87,7 @@ void PooledRun::Advance() {
          window_tokens_ < kWindowBatches * setting_.batch_tokens) {
     const size_t index = done_ + window_.size();
     window_.push_back(std::make_shared<TextJob>(texts_.Framed(index), setting_.pooling, weak_from_this()));
+    window_.back()->adapter = setting_.adapter;
     window_tokens_ += texts_.TokenCount(index);
     fresh.push_back(window_.back());
   }

@@ -31,6 +31,7 @@ class PooledRun final : public std::enable_shared_from_this<PooledRun> {
     std::string device;
     double load_ms = 0;
     double tokenize_ms = 0;
+    AdapterUse adapter;
   };
 
   PooledRun(PooledTexts texts, Setting setting) : texts_(std::move(texts)), setting_(std::move(setting)) {}

@@ -62,6 +62,7 @@ class PooledTexts::Reader {
     truncate_ = reader.Bool("truncate").value_or(false);
     if (!texts_.is_pair_) texts_.normalize_ = reader.Bool("normalize").value_or(setting_.task.normalize);
     const std::optional<std::string> name = reader.String("prompt_name");
+    for (const std::string_view adapter_key : {"lora", "lora_scale"}) reader.Take(adapter_key);
     reader.RefuseOthers();
     std::string_view prompt = PromptNamed(setting_.task, name.value_or(setting_.task.default_prompt));
 
