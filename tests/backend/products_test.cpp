@@ -141,7 +141,7 @@ TEST(Halves, AreReadAndStoredAlikeByEveryInstructionSet) {
 
 // Not an oracle but a tripwire: caches hold packed bytes under kLayoutVersion. When these change, raise it.
 TEST(Layout, ChangesOnlyWithItsVersion) {
-  cpu::Hasher hasher;
+  Hasher hasher;
   RandomWeights weights(1);
   for (const WeightType type : AllWeightTypes()) {
     std::vector<Tensor> tensors = {weights.Make("w", type, 32, 256, 1)};
