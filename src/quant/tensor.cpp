@@ -99,6 +99,14 @@ void EvictAround(const Tensor& tensor, std::span<const std::byte> part) {
   tensor.file->Evict(file.first(std::min(file.size(), at + part.size() + reach)).subspan(at - std::min(at, reach)));
 }
 
+void EvictRows(const Tensor& tensor, int64_t first, int64_t end) {
+  // An interleaved row is stored anywhere in its head.
+  first = std::max<int64_t>(first - tensor.interleaved_head_size, 0);
+  end = std::min(end + tensor.interleaved_head_size, tensor.rows);
+  const size_t row_bytes = tensor.stored.size() / tensor.rows;
+  EvictAround(tensor, tensor.stored.subspan(first * row_bytes, (end - first) * row_bytes));
+}
+
 RowReader::RowReader(int64_t max_columns) : floats_(max_columns), encoded_(max_columns * sizeof(float)) {}
 
 const std::byte* RowReader::Read(const Tensor& tensor, int64_t row) {

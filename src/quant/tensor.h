@@ -57,6 +57,9 @@ std::vector<float> ReadFloats(const Tensor& tensor);
 // Takes a part of the tensor's stored bytes out of resident memory, with whatever reading it has brought in.
 void EvictAround(const Tensor& tensor, std::span<const std::byte> part);
 
+// The same for the rows from `first` up to `end`, in the order that they run in.
+void EvictRows(const Tensor& tensor, int64_t first, int64_t end);
+
 // Reads rows in the type and the order that they run in. One reader serves one thread.
 class RowReader {
  public:

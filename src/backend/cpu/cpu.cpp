@@ -156,11 +156,10 @@ class CpuExecutable final : public HostExecutable {
       return ForEachRow(
           rows, [&](int row) { ReadPackedRow(table, rows[row].TableRow(step.spec.index), RowOf(step.output, row)); });
     }
-    const size_t row_bytes = step.table->stored.size() / step.table->rows;
     for (size_t row = 0; row < rows.size(); ++row) {
       const int32_t index = rows[row].TableRow(step.spec.index);
       op.reader->ReadFloats(*step.table, index, RowOf(step.output, row));
-      EvictAround(*step.table, step.table->stored.subspan(index * row_bytes, row_bytes));
+      EvictRows(*step.table, index, index + 1);
     }
   }
 

@@ -144,13 +144,9 @@ class Packer {
 
   void EvictSlice() const {
     for (auto job = jobs_.begin(); job != jobs_.end();) {
-      const Tensor& tensor = *job->tensor;
-      // An interleaved row is stored anywhere in its head.
-      const int64_t first = std::max<int64_t>(job->panel * kPanelRows - tensor.interleaved_head_size, 0);
-      job = std::find_if(job, jobs_.end(), [&](const Job& later) { return later.tensor != &tensor; });
-      const int64_t end = std::min(tensor.rows, (job[-1].panel + 1) * kPanelRows + tensor.interleaved_head_size);
-      const size_t row_bytes = tensor.stored.size() / tensor.rows;
-      EvictAround(tensor, tensor.stored.subspan(first * row_bytes, (end - first) * row_bytes));
+      const Job& first = *job;
+      job = std::find_if(job, jobs_.end(), [&](const Job& later) { return later.tensor != first.tensor; });
+      EvictRows(*first.tensor, first.panel * kPanelRows, (job[-1].panel + 1) * kPanelRows);
     }
   }
 

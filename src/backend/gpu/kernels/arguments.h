@@ -39,14 +39,14 @@ CONSTANT uint kRunWords = 4u;
 CONSTANT uint kNoState = 0xffffffffu;
 
 // A format is a word that describes it. Its lowest byte is the bias of its codes.
-CONSTANT uint kLowBit = 1u << 8u;    // times the bits of a code in the first plane: 2, 4 or 8
-CONSTANT uint kHighBit = 1u << 12u;  // times the bits in the second: 0, 1 or 2
+CONSTANT uint kLowBit = 1u << 8u;     // times the bits of a code in the first plane: 2, 4 or 8
+CONSTANT uint kHighBit = 1u << 12u;   // times the bits in the second: 0, 1 or 2
 CONSTANT uint kHeadByte = 1u << 16u;  // times the bytes of a block's head: 1, 2 or 4
 CONSTANT uint kHasMinimum = 1u << 20u;
 CONSTANT uint kHasSuper = 1u << 21u;   // eight blocks share a scale and a minimum, which their heads multiply
 CONSTANT uint kHasHalves = 1u << 22u;  // each half of a block has its own step
 CONSTANT uint kNonLinear = 1u << 23u;
-CONSTANT uint kFloatFour = 1u << 24u;
+CONSTANT uint kTinyFloats = 1u << 24u;
 CONSTANT uint kIsFloat = 1u << 25u;
 
 // NOLINTBEGIN(readability-identifier-naming): the formats go by these names.
@@ -65,7 +65,7 @@ CONSTANT uint kFormatQ5_K = kFormatQ4_K + kHighBit;
 CONSTANT uint kFormatQ6_K = 4u * kLowBit + 2u * kHighBit + 2u * kHeadByte + kHasSuper + kHasHalves + 32u;
 CONSTANT uint kFormatIQ4_NL = 4u * kLowBit + 2u * kHeadByte + kNonLinear;
 CONSTANT uint kFormatIQ4_XS = 4u * kLowBit + kHeadByte + kHasSuper + kNonLinear;
-CONSTANT uint kFormatMXFP4 = 4u * kLowBit + kHeadByte + kFloatFour;
+CONSTANT uint kFormatMXFP4 = 4u * kLowBit + kHeadByte + kTinyFloats;
 // NOLINTEND(readability-identifier-naming)
 
 // The lists that WITH_FORMAT takes. The first two follow the order of WeightType.
@@ -225,6 +225,7 @@ struct AttendArguments {
   uint causal;
   float scale;
   uint stretches;  // in the batch
+  uint first_stretch;
   uint splits;
   uint partials;
   uint counters;  // 0 before and after

@@ -25,7 +25,7 @@ struct Queries {
 
 struct Softmax {
   vec4 highest[kQuads];
-  vec4 totals[kQuads];   // of this thread's positions
+  vec4 totals[kQuads];  // of this thread's positions
   vec4 sums[kQueries];  // of this thread's features
 };
 
@@ -78,7 +78,8 @@ struct Scores {
 FUNCTION void AddScores(uint format, uint at, uint slot, INOUT(Scores) scores) {
   for (uint first = 0u; first < Width(); first += 8u * kReadsAtOnce) {
     Octet keys[kReadsAtOnce];
-    UNROLL for (uint i = 0u; i < kReadsAtOnce; ++i) keys[i] = ReadKeys(format, at, slot, min(first + 8u * i, Width() - 8u));
+    UNROLL for (uint i = 0u; i < kReadsAtOnce; ++i) keys[i] =
+        ReadKeys(format, at, slot, min(first + 8u * i, Width() - 8u));
     UNROLL for (uint i = 0u; i < kReadsAtOnce; ++i) {
       if (first + 8u * i >= Width()) continue;
       UNROLL for (uint query = 0u; query < kQueries; ++query) {
@@ -135,8 +136,9 @@ FUNCTION void AddRound(Queries queries, uint begin, uint end, uint team, INOUT(S
     WITH_FORMAT(STATE_FORMATS, args.shape.format, AddScores(kFormat, at, position % kPagePositions, scores));
   }
   UNROLL for (uint quad = 0u; quad < kQuads; ++quad) {
-    const vec4 seen = vec4(Masked(scores, 4u * quad, position, end), Masked(scores, 4u * quad + 1u, position, end),
-                           Masked(scores, 4u * quad + 2u, position, end), Masked(scores, 4u * quad + 3u, position, end));
+    const vec4 seen =
+        vec4(Masked(scores, 4u * quad, position, end), Masked(scores, 4u * quad + 1u, position, end),
+             Masked(scores, 4u * quad + 2u, position, end), Masked(scores, 4u * quad + 3u, position, end));
     const vec4 highest = max(softmax.highest[quad], ReduceFour(kHighest, seen, kThreads));
     const vec4 kept = Exp(softmax.highest[quad] - highest);
     const vec4 share = Exp(seen - highest);
@@ -154,7 +156,8 @@ FUNCTION void AddRound(Queries queries, uint begin, uint end, uint team, INOUT(S
 
 // Then every thread has the totals, and the first team the sums.
 FUNCTION void JoinTeams(uint team, INOUT(Softmax) softmax) {
-  UNROLL for (uint quad = 0u; quad < kQuads; ++quad) softmax.totals[quad] = ReduceFour(kSum, softmax.totals[quad], kThreads);
+  UNROLL for (uint quad = 0u; quad < kQuads; ++quad) softmax.totals[quad] =
+      ReduceFour(kSum, softmax.totals[quad], kThreads);
   UNROLL for (uint i = 0u; i < 4u; ++i) {
     Barrier();
     UNROLL for (uint quad = 0u; quad < kQuads; ++quad) shares[quad * kThreads + Thread()] = softmax.sums[4u * quad + i];
@@ -254,12 +257,13 @@ FUNCTION void StageQueries(Queries queries) {
 }
 
 FUNCTION void Main() {
-  if (GroupX() >= batch[kStretchCount + args.outputs_only]) return;
+  const uint stretch = args.first_stretch + GroupX();
+  if (stretch >= batch[kStretchCount + args.outputs_only]) return;
   Queries queries;
-  queries.first_row = batch[args.stretches + 2u * GroupX()];
+  queries.first_row = batch[args.stretches + 2u * stretch];
   queries.head = GroupY() % args.shape.heads;
   queries.first = GroupY() / args.shape.heads * kQueries;
-  const uint in_stretch = batch[args.stretches + 2u * GroupX() + 1u] * Sharers();
+  const uint in_stretch = batch[args.stretches + 2u * stretch + 1u] * Sharers();
   if (queries.first >= in_stretch) return;
   queries.count = min(kQueries, in_stretch - queries.first);
 
@@ -279,7 +283,8 @@ FUNCTION void Main() {
   UNROLL for (uint query = 0u; query < kQueries; ++query) softmax.sums[query] = vec4(0.0f);
   const uint team = Team();
   const uint end = min(first + (GroupZ() + 1u) * span, last);
-  for (uint begin = first + GroupZ() * span; begin < end; begin += kThreads) AddRound(queries, begin, end, team, softmax);
+  for (uint begin = first + GroupZ() * span; begin < end; begin += kThreads)
+    AddRound(queries, begin, end, team, softmax);
   JoinTeams(team, softmax);
   if (kQuads == 1u && splits > 1u) {
     if (!MergeSplits(splits, team, softmax)) return;

@@ -57,7 +57,7 @@ FUNCTION uint CodesOf(uint format, PackedBlock stored, uint nibbles, uint part, 
   }
   // The levels of quant/weight_type.h, as bytes.
   if (Has(format, kNonLinear)) return LookUp(uvec4(0xbfad9881u, 0xf6eaddcfu, 0x26190d01u, 0x71594535u), codes);
-  if (Has(format, kFloatFour)) return LookUp(uvec4(0x03020100u, 0x0c080604u, 0xfdfeff00u, 0xf4f8fafcu), codes);
+  if (Has(format, kTinyFloats)) return LookUp(uvec4(0x03020100u, 0x0c080604u, 0xfdfeff00u, 0xf4f8fafcu), codes);
   return codes;
 }
 
@@ -70,7 +70,7 @@ FUNCTION uvec4 HalfOf(uint format, PackedBlock stored, uint part) {
 FUNCTION vec4 ScalesOf(uint format, PackedBlock stored) {
   const uint head = stored.head;
   vec4 scales = vec4(0.0f);
-  if (Has(format, kFloatFour)) {
+  if (Has(format, kTinyFloats)) {
     const uint exponent = head & 255u;
     scales.x = uintBitsToFloat(exponent < 2u ? 0x00200000u << exponent : (exponent - 1u) << 23u);
   } else if (!Has(format, kHasSuper)) {
