@@ -35,7 +35,7 @@ def export_gguf(folder: Path, path: Path, dtype: str, pre_tokenizer: str, poolin
     for file in sorted(folder.glob("*.safetensors")):
         for name, values in safetensors_files.read(file).items():
             if ".q_proj." in name or ".k_proj." in name:
-                values = _interleave_halves(values, head_size)
+                values = interleave_halves(values, head_size)
             stored = dtype if values.ndim == 2 else "F32"
             writer.add_tensor(
                 names.get_name(name, try_suffixes=(".weight", ".bias")),
@@ -50,7 +50,7 @@ def export_gguf(folder: Path, path: Path, dtype: str, pre_tokenizer: str, poolin
     return path
 
 
-def _interleave_halves(values: NDArray[np.float32], head_size: int) -> NDArray[np.float32]:
+def interleave_halves(values: NDArray[np.float32], head_size: int) -> NDArray[np.float32]:
     """Transformers rotates row i of a head with row i + head_size / 2; in GGUF the two are neighbours."""
     within_head = np.arange(head_size).reshape(2, -1).T.ravel()
     return values[np.arange(len(values)).reshape(-1, head_size)[:, within_head].ravel()]

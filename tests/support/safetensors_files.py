@@ -5,6 +5,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,13 +52,17 @@ def _framed(header: dict[str, object]) -> bytes:
     return struct.pack("<Q", len(text)) + text
 
 
+def read_header(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        header = json.loads(file.read(struct.unpack("<Q", file.read(8))[0]))
+    return {name: entry for name, entry in header.items() if name != "__metadata__"}
+
+
 def read(path: Path) -> Tensors:
     data = path.read_bytes()
     body = 8 + struct.unpack_from("<Q", data)[0]
-    header = json.loads(data[8:body])
-    header.pop("__metadata__", None)
     tensors = {}
-    for name, entry in header.items():
+    for name, entry in read_header(path).items():
         start, end = entry["data_offsets"]
         tensors[name] = decode(data[body + start : body + end], entry["dtype"]).reshape(entry["shape"])
     return tensors
