@@ -12,12 +12,12 @@ FUNCTION float NormalShare(float x) {
 }
 
 FUNCTION float Activate(uint kind, float limit, float x) {
-  if (kind == 0u) return x;
+  if (kind == 0u || (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u) return x;  // min() would drop a NaN
   if (kind == kGelu) return x * NormalShare(x);
   float inner = x;
   if (kind == kGeluTanh) inner = 1.59576912f * (x + 0.044715f * x * x * x);
   if (kind == kTanh) inner = 2.0f * x / limit;
-  const float share = Sigmoid(inner) + 0.0f * x;  // min() drops a NaN
+  const float share = Sigmoid(inner);
   if (kind == kTanh) return limit * (2.0f * share - 1.0f);
   return kind == kSigmoid ? share : x * share;
 }

@@ -6,10 +6,13 @@ struct Rounded {
   float scale;
 };
 
-FUNCTION uint CodeOf(float value, uint index) { return (uint(int(roundEven(value))) & 255u) << (8u * index); }
+FUNCTION uint CodeOf(float value, uint index) { return (uint(int(roundEven(max(value, -127.0f)))) & 255u) << (8u * index); }
+
+// max() would drop a NaN. An infinite scale keeps it in the results.
+FUNCTION float SizeOf(float value) { return uintBitsToFloat(min(floatBitsToUint(value) & 0x7fffffffu, 0x7f800000u)); }
 
 FUNCTION Rounded Round(vec4 values) {
-  const float own = max(max(abs(values.x), abs(values.y)), max(abs(values.z), abs(values.w)));
+  const float own = max(max(SizeOf(values.x), SizeOf(values.y)), max(SizeOf(values.z), SizeOf(values.w)));
   const float largest = Reduce(kHighest, own, 8u);
   const vec4 levels = values * (largest > 1e-30f ? 127.0f / largest : 0.0f);
   Rounded rounded;
