@@ -3,15 +3,20 @@
 
 CONSTANT uint kOctetsAtOnce = kTokens == 1u ? 4u : 1u;
 
+FUNCTION void StageQuad(uint quad, vec4 values) {
+  if (quad >= Blocks() * 8u) return;
+  staged[4u * quad] = floatBitsToUint(values.x);
+  staged[4u * quad + 1u] = floatBitsToUint(values.y);
+  staged[4u * quad + 2u] = floatBitsToUint(values.z);
+  staged[4u * quad + 3u] = floatBitsToUint(values.w);
+}
+
 // Gives this thread's share of the inputs' squares.
 FUNCTION float Stage(uint row) {
   float squares = 0.0f;
-  for (uint quad = Thread(); quad < Blocks() * 8u; quad += kThreads) {
-    const vec4 values = ReadWeighted(row, quad, squares);
-    staged[4u * quad] = floatBitsToUint(values.x);
-    staged[4u * quad + 1u] = floatBitsToUint(values.y);
-    staged[4u * quad + 2u] = floatBitsToUint(values.z);
-    staged[4u * quad + 3u] = floatBitsToUint(values.w);
+  NO_UNROLL for (uint first = Thread(); first < Blocks() * 8u; first += kQuadsAtOnce * kThreads) {
+    const Quads quads = ReadWeighted(row, first, squares);
+    UNROLL for (uint i = 0u; i < kQuadsAtOnce; ++i) StageQuad(first + i * kThreads, quads.of[i]);
   }
   return squares;
 }
@@ -23,7 +28,7 @@ FUNCTION vec4 InputsOf(uint row, uint quad) {
 
 FUNCTION void AddOctets(uint format, uint panel, uint row, uint tokens, INOUT(Sums) sums) {
   const uint octets = Parts(args.columns, 8u);
-  for (uint first = Slice(); first < octets; first += kOctetsAtOnce * kSlices) {
+  NO_UNROLL for (uint first = Slice(); first < octets; first += kOctetsAtOnce * kSlices) {
     Octet weights[kOctetsAtOnce];
     UNROLL for (uint i = 0u; i < kOctetsAtOnce; ++i) {
       weights[i] = ReadOctet(format, panel, min(first + i * kSlices, octets - 1u), PanelRow());
@@ -31,7 +36,7 @@ FUNCTION void AddOctets(uint format, uint panel, uint row, uint tokens, INOUT(Su
     UNROLL for (uint i = 0u; i < kOctetsAtOnce; ++i) {
       const uint index = first + i * kSlices;
       UNROLL for (uint token = 0u; token < kTokens; ++token) {
-        if (index < octets && token < tokens) {
+        if (Counts(i, index, octets, token, tokens)) {
           sums.of[token] += dot(weights[i].low, InputsOf(row + token, 2u * index)) +
                             dot(weights[i].high, InputsOf(row + token, 2u * index + 1u));
         }

@@ -36,14 +36,18 @@ FUNCTION uint PanelOf(Matrix matrix, uint expert, uint feature) {
   return matrix.weights + panel * PanelWords(matrix.format, Blocks());
 }
 
-// Four floats of a row of the source, with zeros for its padding.
-FUNCTION vec4 ReadSource(uint row, uint quad) {
-  const vec4 values = arena_vectors[args.source / 4u + row * Blocks() * 8u + quad];
+// A row of a source of floats, in arena_vectors.
+FUNCTION uint SourceAt(uint row) { return args.source / 4u + row * Blocks() * 8u; }
+
+// Four floats of such a row, with zeros for its padding.
+FUNCTION vec4 WithoutPadding(vec4 values, uint quad) {
   if (4u * quad + 4u <= args.columns) return values;
   const uint at = 4u * quad;
   return vec4(at < args.columns ? values.x : 0.0f, at + 1u < args.columns ? values.y : 0.0f,
               at + 2u < args.columns ? values.z : 0.0f, 0.0f);
 }
+
+FUNCTION vec4 ReadSource(uint row, uint quad) { return WithoutPadding(arena_vectors[SourceAt(row) + quad], quad); }
 
 // A block of a quantised source.
 struct Inputs {
@@ -81,16 +85,37 @@ FUNCTION float BlockProduct(uint format, Block block, Inputs inputs) {
   return HasBase(format) ? product + block.scales.z * inputs.head.y + block.scales.w * inputs.head.z : product;
 }
 
-FUNCTION float Biased(Matrix matrix, uint row, uint feature, float sum) {
-  if (matrix.addend != 0u) sum += arena[matrix.addend + row * matrix.stride + feature];
-  return matrix.bias != 0u ? sum + constants[matrix.bias + feature] : sum;
+// What the output slot needs of memory for one result. It is read early, so that nothing waits for it.
+struct Slot {
+  float addend;
+  float bias;
+  float multiplier;
+  float residual;
+};
+
+FUNCTION Slot EmptySlot() {
+  Slot slot;
+  slot.addend = 0.0f;
+  slot.bias = 0.0f;
+  slot.multiplier = 1.0f;
+  slot.residual = 0.0f;
+  return slot;
 }
 
-// Sends a sum through the output slot. `gate` multiplies it after the activation.
-FUNCTION void Finish(uint which, Matrix matrix, uint row, uint feature, float sum, float gate) {
+FUNCTION Slot ReadSlot(uint which, Matrix matrix, uint row, uint feature) {
   const uint at = row * matrix.stride + feature;
-  float value = Activate(which == 0u ? args.activation : 0u, args.limit, Biased(matrix, row, feature, sum)) * gate;
-  if (Has(args.flags, kMultiplies)) value *= arena[matrix.result + at];
-  if (which == 0u && args.residual != 0u) value += arena[args.residual + at];
-  arena[matrix.result + at] = value;
+  Slot slot = EmptySlot();
+  if (matrix.addend != 0u) slot.addend = arena[matrix.addend + at];
+  if (matrix.bias != 0u) slot.bias = constants[matrix.bias + feature];
+  if (Has(args.flags, kMultiplies)) slot.multiplier = arena[matrix.result + at];
+  if (which == 0u && args.residual != 0u) slot.residual = arena[args.residual + at];
+  return slot;
+}
+
+FUNCTION float Biased(Slot slot, float sum) { return sum + slot.addend + slot.bias; }
+
+// Sends a sum through the output slot. `gate` multiplies it after the activation.
+FUNCTION void Finish(uint which, Matrix matrix, uint row, uint feature, Slot slot, float sum, float gate) {
+  const float value = Activate(which == 0u ? args.activation : 0u, args.limit, Biased(slot, sum)) * gate;
+  arena[matrix.result + row * matrix.stride + feature] = value * slot.multiplier + slot.residual;
 }

@@ -5,18 +5,21 @@
 
 CONSTANT uint kBlocksAtOnce = kTokens == 1u ? 2u : 1u;
 
+FUNCTION void StageQuad(uint quad, vec4 values) {
+  const Rounded rounded = Round(values);
+  const float sum = HalfSum(rounded);
+  if (quad >= Blocks() * 8u) return;
+  staged[CodesAt(quad)] = rounded.codes;
+  if (WritesHead(quad)) staged[HeadAt(quad)] = HeadWord(quad, rounded, sum);
+}
+
 // Gives this thread's share of the inputs' squares.
 FUNCTION float Stage(uint row) {
-  const uint quads = Blocks() * 8u;
   float squares = 0.0f;
-  for (uint quad = Thread(); quad - Thread() < quads; quad += kThreads) {
-    vec4 values = vec4(0.0f);
-    if (quad < quads) values = ReadWeighted(row, quad, squares);
-    const Rounded rounded = Round(values);
-    const float sum = HalfSum(rounded);
-    if (quad < quads) {
-      staged[CodesAt(quad)] = rounded.codes;
-      if (WritesHead(quad)) staged[HeadAt(quad)] = HeadWord(quad, rounded, sum);
+  NO_UNROLL for (uint first = 0u; first < Blocks() * 8u; first += kQuadsAtOnce * kThreads) {
+    const Quads quads = ReadWeighted(row, first + Thread(), squares);
+    UNROLL for (uint i = 0u; i < kQuadsAtOnce; ++i) {
+      if (first + i * kThreads < Blocks() * 8u) StageQuad(first + i * kThreads + Thread(), quads.of[i]);
     }
   }
   return squares;
@@ -33,7 +36,7 @@ FUNCTION Inputs InputsOf(uint row, uint block) {
 
 FUNCTION void AddBlocks(uint format, uint panel, uint row, uint tokens, INOUT(Sums) sums) {
   const uint blocks = Blocks();
-  for (uint first = Slice(); first < blocks; first += kBlocksAtOnce * kSlices) {
+  NO_UNROLL for (uint first = Slice(); first < blocks; first += kBlocksAtOnce * kSlices) {
     PackedBlock stored[kBlocksAtOnce];
     UNROLL for (uint i = 0u; i < kBlocksAtOnce; ++i) {
       stored[i] = ReadBlock(format, panel, blocks, min(first + i * kSlices, blocks - 1u), PanelRow());
@@ -42,7 +45,7 @@ FUNCTION void AddBlocks(uint format, uint panel, uint row, uint tokens, INOUT(Su
       const uint index = first + i * kSlices;
       const Block block = Unpack(format, stored[i]);
       UNROLL for (uint token = 0u; token < kTokens; ++token) {
-        if (index < blocks && token < tokens) sums.of[token] += BlockProduct(format, block, InputsOf(row + token, index));
+        if (Counts(i, index, blocks, token, tokens)) sums.of[token] += BlockProduct(format, block, InputsOf(row + token, index));
       }
     }
   }

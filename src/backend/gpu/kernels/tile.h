@@ -42,5 +42,7 @@ FUNCTION uint TileSourceRow(Tile tile, uint token) { return SourceRowOf(TileResu
 // Past the last row or token it does nothing.
 FUNCTION void FinishInTile(Tile tile, uint row, uint token, float sum) {
   if (token >= tile.tokens || tile.first_feature + row >= tile.matrix.rows) return;
-  Finish(tile.which, tile.matrix, TileResultRow(tile, token), tile.first_feature + row, sum, 1.0f);
+  const uint result_row = TileResultRow(tile, token);
+  const uint feature = tile.first_feature + row;
+  Finish(tile.which, tile.matrix, result_row, feature, ReadSlot(tile.which, tile.matrix, result_row, feature), sum, 1.0f);
 }

@@ -14,11 +14,35 @@ struct Sums {
 FUNCTION uint PanelRow() { return Thread() % kPanelRows; }
 FUNCTION uint Slice() { return Thread() / kPanelRows; }
 
-// Four inputs times the norm's weights. The rest of the norm is one factor, which can wait until the end.
-FUNCTION vec4 ReadWeighted(uint row, uint quad, INOUT(float) squares) {
-  const vec4 values = ReadSource(row, quad);
-  squares += dot(values, values);
-  return args.norm != 0u ? values * constant_vectors[args.norm / 4u + quad] : values;
+// Whether the i-th read of a turn counts for a token. The first of each always does, and saying so keeps a compiler from
+// moving the reads behind a branch, where they would wait for each other.
+FUNCTION bool Counts(uint i, uint index, uint end, uint token, uint tokens) {
+  return (i == 0u || index < end) && (token == 0u || token < tokens);
+}
+
+// No weight is read until the inputs are staged, so a thread has several reads of them under way.
+CONSTANT uint kQuadsAtOnce = 4u;
+
+struct Quads {
+  vec4 of[kQuadsAtOnce];  // kThreads apart
+};
+
+// Inputs times the norm's weights, and zeros past the end. The rest of the norm is one factor, which can wait.
+FUNCTION Quads ReadWeighted(uint row, uint first, INOUT(float) squares) {
+  Quads quads;
+  vec4 weights[kQuadsAtOnce];
+  UNROLL for (uint i = 0u; i < kQuadsAtOnce; ++i) {
+    const uint quad = min(first + i * kThreads, Blocks() * 8u - 1u);
+    quads.of[i] = arena_vectors[SourceAt(row) + quad];
+    weights[i] = vec4(1.0f);
+    if (args.norm != 0u) weights[i] = constant_vectors[args.norm / 4u + quad];
+  }
+  UNROLL for (uint i = 0u; i < kQuadsAtOnce; ++i) {
+    const vec4 values = WithoutPadding(quads.of[i], first + i * kThreads);
+    squares += dot(values, values);
+    quads.of[i] = values * weights[i];
+  }
+  return quads;
 }
 
 FUNCTION float NormFactor(float squares) {

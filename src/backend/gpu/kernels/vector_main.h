@@ -39,15 +39,17 @@ FUNCTION void Main() {
     const uint feature = part.first_feature + PanelRow();
     float gate = 1.0f;
     for (uint passes = gated ? 2u : 1u; passes > 0u; --passes) {
-      const Matrix matrix = MatrixOf(passes == 2u ? 1u : part.which);
+      const uint which = passes == 2u ? 1u : part.which;
+      const Matrix matrix = MatrixOf(which);
+      const bool finishes = Slice() < tokens && feature < matrix.rows;
+      Slot slot = EmptySlot();
+      if (finishes) slot = ReadSlot(which, matrix, first_row + Slice(), feature);
       const Sums sums = SumPanel(matrix.format, PanelOf(matrix, expert, part.first_feature), source_row, tokens);
       const float sum = JoinSlices(sums) * factor;
-      if (Slice() < tokens && feature < matrix.rows) {
-        if (passes == 2u) {
-          gate = Biased(matrix, first_row + Slice(), feature, sum);
-        } else {
-          Finish(part.which, matrix, first_row + Slice(), feature, sum, gate);
-        }
+      if (passes == 2u) {
+        gate = Biased(slot, sum);
+      } else if (finishes) {
+        Finish(which, matrix, first_row + Slice(), feature, slot, sum, gate);
       }
     }
   }

@@ -5,7 +5,8 @@
 struct PackedBlock {
   uvec4 low;
   uvec4 more;  // the second half of 8-bit codes, or the high plane
-  uint head;
+  uint heads;    // of this row and its neighbours
+  uint shift;    // that finds its own, which would have to wait for the read
   uint factors;  // its super
 };
 
@@ -37,7 +38,8 @@ FUNCTION PackedBlock ReadBlock(uint format, uint panel, uint blocks, uint block,
     stored.more = uvec4(pair.x, pair.y, 0u, 0u);
   }
   const uint head_byte = item * HeadBytesOf(format);
-  stored.head = weight_words[panel + HeadsAt(format, blocks) + head_byte / 4u] >> (head_byte % 4u * 8u);
+  stored.heads = weight_words[panel + HeadsAt(format, blocks) + head_byte / 4u];
+  stored.shift = row * HeadBytesOf(format) % 4u * 8u;
   stored.factors = 0u;
   if (Has(format, kHasSuper)) {
     stored.factors = weight_words[panel + SupersAt(format, blocks) + block / 8u * kPanelRows + row];
@@ -68,7 +70,7 @@ FUNCTION uvec4 HalfOf(uint format, PackedBlock stored, uint part) {
 }
 
 FUNCTION vec4 ScalesOf(uint format, PackedBlock stored) {
-  const uint head = stored.head;
+  const uint head = stored.heads >> stored.shift;
   vec4 scales = vec4(0.0f);
   if (Has(format, kTinyFloats)) {
     const uint exponent = head & 255u;
