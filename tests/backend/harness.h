@@ -205,14 +205,19 @@ class Runner {
     EXPECT_TRUE(executable_->Execute(Prepare(parts), options));
     std::vector<Floats> logits;
     int32_t output = 0;
-    for (const Part& part : parts) {
-      Floats& rows = logits.emplace_back();
-      for (int i = 0; i < part.outputs; ++i) {
-        const std::span<const float> row = executable_->Output(output++);
-        rows.insert(rows.end(), row.begin(), row.end());
-      }
-    }
+    for (const Part& part : parts)
+      logits.push_back(Outputs(std::exchange(output, output + part.outputs), part.outputs));
     return logits;
+  }
+
+  // Of the last batch, row after row.
+  Floats Outputs(int32_t first, int32_t count) const {
+    Floats rows;
+    for (int32_t i = first; i < first + count; ++i) {
+      const std::span<const float> row = executable_->Output(i);
+      rows.insert(rows.end(), row.begin(), row.end());
+    }
+    return rows;
   }
 
   // Every token's logits, from batches of `chunk` tokens.

@@ -1,5 +1,5 @@
 // Low-rank adapters, which differ from one run of a batch to the next.
-#include "backend/reference/reference.h"
+#include "backend/random_adapter.h"
 #include "gpu/on_device.h"
 
 namespace lodger::testing {
@@ -7,14 +7,8 @@ namespace {
 
 class Adapters : public OnDevice {
  protected:
-  Adapter Make(const RandomModel& model, WeightType type, int rank, std::initializer_list<std::string> names) {
-    Adapter adapter;
-    for (const std::string& name : names) {
-      const Tensor& weight = model.tensors.at(name + ".weight");
-      adapter[&weight] = {weights_.Make("down", type, rank, weight.columns, 1 / std::sqrt(1.0F * weight.columns)),
-                          weights_.Make("up", type, weight.rows, rank, 2 / std::sqrt(1.0F * rank)), 1.5F};
-    }
-    return adapter;
+  RandomAdapter Make(const RandomModel& model, const std::vector<int>& ranks, WeightType type = WeightType::kF32) {
+    return {PlanFor(model, *Gpu(), Trial().plan), static_cast<unsigned>(ranks.size()), ranks, {type}};
   }
 
   // Sequence 0 has the first adapter, 1 the second at another scale, and the others none.
@@ -31,8 +25,6 @@ class Adapters : public OnDevice {
           runner.UseAdapter(1, 1, -0.5F);
         }};
   }
-
-  RandomWeights weights_{3};
 };
 
 TEST_F(Adapters, AreAddedBeforeTheOutputSlotOfEachProjection) {
@@ -48,9 +40,9 @@ TEST_F(Adapters, AreAddedBeforeTheOutputSlotOfEachProjection) {
           return s.Linear(y, "plain", 37) + residual + gated + wide.Slice(263, 37);
         },
         type);
-    const Adapter first = Make(model, WeightType::kF32, 3, {"gate", "up", "wide"});
-    const Adapter second = Make(model, WeightType::kBF16, 70, {"up", "plain"});
-    const Trial trial = With(first, second);
+    const RandomAdapter first = Make(model, {3, 1, 8, 0});
+    const RandomAdapter second = Make(model, {0, 130});
+    const Trial trial = With(first.adapter, second.adapter);
     EXPECT_TRUE(Matches(model, kFloatsOnly, trial)) << FormatOf(type).name;
     EXPECT_GT(RelativeError(Play(model, *Gpu(), trial), Play(model, *Gpu(), {trial.script})), 0.1);
   }
@@ -59,26 +51,26 @@ TEST_F(Adapters, AreAddedBeforeTheOutputSlotOfEachProjection) {
 TEST_F(Adapters, SeeTheNormedInputOfAWholeModel) {
   for (const WeightType type : {WeightType::kF32, WeightType::kQ8_0}) {
     const RandomLlama model({.type = type, .heads = 2, .layers = 1});
-    const Adapter first = Make(model, WeightType::kF16, 8, {"blk.0.attn_q", "blk.0.attn_v", "blk.0.ffn_down"});
-    const Adapter second =
-        Make(model, WeightType::kF32, 1, {"blk.0.attn_k", "blk.0.attn_output", "blk.0.ffn_gate", "token_embd"});
-    const Trial trial = With(first, second);
-    EXPECT_TRUE(type == WeightType::kF32 ? Matches(model, kThroughHalves, trial) : IsAsCloseAsTheCpu(model, trial));
+    const bool is_float = type == WeightType::kF32;
+    const RandomAdapter first = Make(model, {8, 0, 5}, is_float ? type : WeightType::kBF16);
+    const RandomAdapter second = Make(model, {1}, is_float ? type : WeightType::kF16);
+    const Trial trial = With(first.adapter, second.adapter);
+    EXPECT_TRUE(is_float ? Matches(model, kThroughHalves, trial) : IsAsCloseAsTheCpu(model, trial));
   }
 }
 
 TEST_F(Adapters, ChangeNothingForARunWithoutOneAndGiveTheirMemoryBack) {
   const RandomLlama model({.type = WeightType::kQ8_0, .heads = 2, .layers = 1});
-  const Adapter adapter = Make(model, WeightType::kF32, 8, {"blk.0.attn_q", "blk.0.ffn_up"});
+  const RandomAdapter random = Make(model, {8});
   Runner runner(PlanFor(model, *Gpu(), Trial().plan), *Gpu());
   const auto play = [&](int sequence) { return Play(runner, {{{{sequence, 3}}, {{sequence, 1}}}}); };
   const Floats before = play(0);
-  runner.executable().LoadAdapter(0, adapter);
+  runner.executable().LoadAdapter(0, random.adapter);
   EXPECT_TRUE(SameBits(play(1), before));
   const uint64_t loaded = watch_.device_bytes;
   for (int round = 0; round < 5; ++round) {
     runner.executable().UnloadAdapter(0);
-    runner.executable().LoadAdapter(0, adapter);
+    runner.executable().LoadAdapter(0, random.adapter);
   }
   EXPECT_LE(watch_.device_bytes, loaded);
 }

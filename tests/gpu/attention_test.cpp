@@ -1,5 +1,6 @@
 // Attention and the store before it. Keys and values are exact in both kinds of cache, unless they are normed or
 // turned.
+#include "backend/reference/reference.h"
 #include "gpu/on_device.h"
 
 namespace lodger::testing {
@@ -58,6 +59,32 @@ TEST_F(Attention, IsSplitOverALongContextHoweverLargeTheDevice) {
 TEST_F(Attention, TakesScoresWhoseExponentialsOverflow) {
   const Trial trial = {{{{0, 96, 9}}, {{0, 96, 0}}, {{0, 1}}, {{0, 2}}}};
   EXPECT_TRUE(Matches(Attending(2, {1, 16}, 64), 5 * kFloatsOnly, trial));
+}
+
+// A batch's work is judged by its deepest run. Here that one wants no output, so it costs nothing.
+TEST_F(Attention, DeepInAPromptGoesInShortSubmissionsAndCanBeStoppedBetweenThem) {
+  constexpr int32_t kDepth = 1 << 21;
+  const Sketch model = Attending(8, {1, 32});
+  const Tokens tokens = RandomTokens(40);
+  const Tokens deep_pages(kDepth / kPageTokens + 1, 1);
+  const auto play = [&](const Backend& backend, std::atomic<bool>* stop) {
+    Runner runner(PlanFor(model, backend, {.context = 2 * kDepth, .max_tokens = 64}), backend);
+    std::vector<lodger::Run> runs = runner.Prepare({{0, tokens, 40}});
+    runner.executable().AllocateBlock(StateKind::kFull, 1);
+    runs.push_back({std::span(tokens).first(1), kDepth, deep_pages, 0});
+    if (stop != nullptr) {
+      watch_.counts = {};
+      watch_.before_submitting = [&] { *stop = true; };
+      EXPECT_FALSE(runner.executable().Execute(runs, {.stop = stop}));
+      EXPECT_EQ(watch_.counts.submissions, 1U);
+    }
+    EXPECT_TRUE(runner.executable().Execute(runs, {}));
+    return runner.Outputs(0, 40);
+  };
+  std::atomic<bool> stop = false;
+  const Floats got = play(*Gpu(), &stop);
+  EXPECT_GE(watch_.counts.submissions, 4U);
+  EXPECT_TRUE(EachRowIsWithin(kFloatsOnly, got, play(*MakeReferenceBackend(), nullptr), {Chunks({40})}));
 }
 
 TEST_F(Attention, SeesAWholeTextInAnEncoder) {

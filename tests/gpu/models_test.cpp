@@ -1,5 +1,4 @@
-// Whole models: close to the reference, and with state that can be forked, moved and kept.
-#include "backend/reference/reference.h"
+// Whole models: close to the reference, and the same each time.
 #include "gpu/on_device.h"
 
 namespace lodger::testing {
@@ -38,7 +37,7 @@ TEST_P(WholeModels, AgreeWithTheReference) {
 TEST_P(WholeModels, RepeatAnIdenticalRunExactly) {
   Runner runner(GpuPlan(), *Gpu());
   const auto play = [&](int sequence) {
-    return Play(runner, With({{{sequence, 12}}, {{sequence, 1}}, {{sequence, 1}}, {{sequence, 3}}}));
+    return Play(runner, With({{{sequence, 17}}, {{sequence, 1}}, {{sequence, 1}}, {{sequence, 3}}}));
   };
   const Floats first = play(0);
   EXPECT_TRUE(SameBits(play(1), first));
@@ -75,6 +74,17 @@ std::vector<ModelCase> ModelCases() {
 }
 
 INSTANTIATE_TEST_SUITE_P(, WholeModels, ::testing::ValuesIn(ModelCases()), ByName());
+
+using Timing = OnDevice;
+
+TEST_F(Timing, GivesEachStepItsTimeAndChangesNothing) {
+  const RandomLlama model({.type = kQ8_0, .heads = 2, .layers = 1});
+  Runner runner(PlanFor(model, *Gpu(), Trial().plan), *Gpu());
+  const Tokens tokens = RandomTokens(3);
+  std::vector<double> seconds(runner.plan().steps.size());
+  EXPECT_TRUE(SameBits(runner.Execute({{0, tokens, 3}}, {.step_seconds = seconds})[0], runner.Read(tokens, 3, 1)));
+  EXPECT_GT(std::ranges::min(seconds), 0);
+}
 
 using Encoders = OnDevice;
 

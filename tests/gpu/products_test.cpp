@@ -7,8 +7,8 @@ namespace {
 using enum WeightType;
 using gpu::Kernel;
 
-constexpr int kRaggedRows = 150;  // two tiles and a part of a panel
-constexpr int kPastStaging = 34048;
+constexpr int kRaggedRows = 150;     // two tiles and a part of a panel
+constexpr int kPastStaging = 16640;  // columns that a group cannot hold
 
 // Not a whole number of any kernel's strides.
 int RaggedColumns(WeightType type) {
@@ -42,7 +42,7 @@ TEST_P(Formats, DoNotOverflowAtTheExtremes) {
     Sketch model([&](Sketch& s) { return s.Biased(s.Table(columns, Floats(columns, -127.0F / 64)), "w", 16); },
                  GetParam());
     model.tensors["w.weight"] = weights.Make("w.weight", GetParam(), 16, columns, 1, fill);
-    EXPECT_TRUE(Matches(model, kFloatsOnly, {Chunks({1, 9})})) << "every byte is " << int{fill};
+    EXPECT_TRUE(Matches(model, kFloatsOnly, {Chunks({1, 17})})) << "every byte is " << int{fill};
   }
 }
 
@@ -66,21 +66,21 @@ class Products : public OnDeviceWith<WeightType> {
 
 TEST_P(Products, TakeAnyNumberOfTokens) {
   EXPECT_TRUE(Matches(Product(GetParam(), 35, RaggedColumns(GetParam())), kFloatsOnly,
-                      {Chunks({2, 4, 5, 8, 9, 32, 33, 64, 96})}));
+                      {Chunks({2, 4, 5, 8, 9, 16, 17, 32, 33, 64, 96})}));
 }
 
 TEST_P(Products, TakeAnyNumberOfRowsHoweverLargeTheDevice) {
   for (const auto& [rows, units] : {std::pair{1, 16U}, {64, 1U}, {65, 132U}, {1030, 1U}, {1030, 16U}}) {
     info_.compute_units = units;
     EXPECT_TRUE(Matches(Sketch([count = rows](Sketch& s) { return s.Biased(s.Input(32), "w", count); }, GetParam()),
-                        kFloatsOnly, {Chunks({1, 2, 9})}))
+                        kFloatsOnly, {Chunks({1, 2, 17})}))
         << rows << " rows, " << units << " compute units";
   }
 }
 
 TEST_P(Products, TakeRowsAsLongAsALargeModels) {
-  EXPECT_TRUE(Matches(Product(GetParam(), 19, 14336, 9), kFloatsOnly,
-                      {Chunks({1, 2, 9}), {.context = 16, .max_tokens = 16, .max_outputs = 16}}));
+  EXPECT_TRUE(Matches(Product(GetParam(), 19, 14336, 3), kFloatsOnly,
+                      {Chunks({1, 2, 17}), {.context = 32, .max_tokens = 17, .max_outputs = 17}}));
 }
 
 TEST_P(Products, FillTheOutputSlot) {
@@ -144,7 +144,7 @@ TEST_P(Products, AreSplitWhereAMatrixExceedsABuffer) {
     return s.Biased(s.Input(x.features()), "w", kRows) + gated;
   });
   info_.max_buffer_bytes = kRows * RowBytes(GetParam(), columns) * 4 / 5;
-  EXPECT_TRUE(Matches(model, kFloatsOnly, {Chunks({1, 2, 9}), {.context = 16, .max_tokens = 9, .max_outputs = 9}}));
+  EXPECT_TRUE(Matches(model, kFloatsOnly, {Chunks({1, 2, 17}), {.context = 32, .max_tokens = 17, .max_outputs = 17}}));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Products, ::testing::Values(kBF16, kQ8_0),
@@ -160,7 +160,7 @@ TEST_F(MixedFormats, ShareAnInput) {
     const Value values = s.Biased(x, "v", 40, kQ6_K);
     return queries * keys + values;
   });
-  EXPECT_TRUE(Matches(model, kFloatsOnly, {Chunks({1, 2, 9})}));
+  EXPECT_TRUE(Matches(model, kFloatsOnly, {Chunks({1, 2, 17})}));
 }
 
 TEST_F(MixedFormats, GateEachOther) {
@@ -170,7 +170,7 @@ TEST_F(MixedFormats, GateEachOther) {
       const Value gate = s.Biased(x, "gate", 40, gate_of).Activate({Activation::kGeluTanh});
       return gate * s.Biased(x, "up", 40, up_of);
     });
-    EXPECT_TRUE(Matches(model, kFloatsOnly, {Chunks({1, 2, 9})}))
+    EXPECT_TRUE(Matches(model, kFloatsOnly, {Chunks({1, 2, 17})}))
         << FormatOf(gate_type).name << " and " << FormatOf(up_type).name;
   }
 }
@@ -183,7 +183,7 @@ TEST_F(MixedFormats, MayBeQuantisedOnLoadAndBePartsOfAMatrix) {
         return parts[0] + parts[1].Slice(33, 30) * parts[1].Slice(0, 30);
       },
       kBF16);
-  EXPECT_TRUE(Matches(model, kFloatsOnly, {Chunks({1, 2, 9})}));
+  EXPECT_TRUE(Matches(model, kFloatsOnly, {Chunks({1, 2, 17})}));
 }
 
 }  // namespace

@@ -105,7 +105,7 @@ TEST_P(State, SurvivesGrowthAndTheFreeingOfOthers) {
 
 TEST_P(State, IsRefusedPastTheSizeOfABufferAndStaysWhole) {
   const Floats wanted = Undisturbed();
-  info_.max_buffer_bytes = 1 << 20;
+  info_.max_buffer_bytes = 1 << 21;
   Runner runner(PlanOn(*Gpu()), *Gpu());
   Begin(runner);
   const int32_t most = gpu::FootprintOf(runner.plan(), info_).max_blocks[static_cast<size_t>(StateKind::kFull)];
@@ -126,7 +126,7 @@ TEST_P(State, IsLeftWholeByAStop) {
     const std::atomic<bool> stop = true;
     EXPECT_TRUE(!stopped || !runner.executable().Execute(runs, {.stop = &stop}));
     EXPECT_TRUE(runner.executable().Execute(runs, {}));
-    return Floats(runner.executable().Output(0).begin(), runner.executable().Output(0).end());
+    return runner.Outputs(0, 1);
   };
   EXPECT_TRUE(SameBits(output_after(true), output_after(false)));
 }

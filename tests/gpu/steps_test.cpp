@@ -39,12 +39,14 @@ TEST_F(Steps, ElementwiseOperations) {
 TEST_F(Steps, ActivationsHoldFromZeroToTheLargestInputs) {
   Floats inputs = {0, 1e-9F, 87, -87, 200, -200, 1e6F, -1e6F, 1e20F, -1e20F};
   while (inputs.size() < 1024) inputs.push_back(static_cast<float>(inputs.size()) / 50 - 10);
+  inputs.back() = NAN;
   using enum Activation::Kind;
   for (const Activation activation : {Activation{kSilu}, {kGelu}, {kGeluTanh}, {kSigmoid}, {kTanh}, {kTanh, 30}}) {
     const Sketch model([&](Sketch& s) { return s.Table(1024, inputs).Activate(activation); });
     const Floats got = Play(model, *Gpu(), {Chunks({1})});
+    EXPECT_TRUE(std::isnan(got.back())) << int{activation.kind};
     const Floats wanted = Play(model, *MakeReferenceBackend(), {Chunks({1})});
-    for (size_t i = 0; i < inputs.size(); ++i) {
+    for (size_t i = 0; i + 1 < inputs.size(); ++i) {
       ASSERT_NEAR(got[i], wanted[i], 2e-6 * std::max(activation.limit, std::abs(wanted[i])))
           << int{activation.kind} << " at " << inputs[i];
     }
@@ -110,7 +112,7 @@ TEST_F(Steps, ExpertsFewAndMany) {
   EXPECT_TRUE(Matches(Experts(1, {1, 21, {Activation::kSilu}}), kFloatsOnly, trial));
   EXPECT_TRUE(Matches(Experts(3, {3, 70, {Activation::kSilu}, true}), kFloatsOnly, trial));
   EXPECT_TRUE(Matches(Experts(7, {2, 21, {Activation::kGeluTanh}}), kFloatsOnly, trial));
-  EXPECT_TRUE(Matches(Experts(512, {10, 4, {Activation::kSilu}, true}, 8), kFloatsOnly, {Chunks({1, 9})}));
+  EXPECT_TRUE(Matches(Experts(512, {10, 4, {Activation::kSilu}, true}, 8), kFloatsOnly, {Chunks({1, 17})}));
 }
 
 TEST_F(Steps, QuantisedExperts) {
@@ -121,7 +123,7 @@ TEST_F(Steps, QuantisedExperts) {
 TEST_F(Steps, ExpertsAreSplitWhereTheyExceedABuffer) {
   info_.max_buffer_bytes = 600'000;  // of gates that take 786,432
   EXPECT_TRUE(Matches(Experts(48, {3, 64, {Activation::kSilu}}, 64), kFloatsOnly,
-                      {Chunks({1, 2, 12}), {.context = 16, .max_tokens = 12, .max_outputs = 12}}));
+                      {Chunks({1, 2, 17}), {.context = 32, .max_tokens = 17, .max_outputs = 17}}));
 }
 
 TEST_F(Steps, AnExpertsScoreThatIsNotANumberIsNotHidden) {
@@ -129,7 +131,7 @@ TEST_F(Steps, AnExpertsScoreThatIsNotANumberIsNotHidden) {
   Floats router = ReadFloats(model.tensors["router.weight"]);
   router.back() = NAN;
   model.tensors["router.weight"].stored = std::as_bytes(std::span(router));
-  EXPECT_TRUE(std::ranges::all_of(Play(model, *Gpu(), {Chunks({1, 3, 12})}), [](float x) { return std::isnan(x); }));
+  EXPECT_TRUE(std::ranges::all_of(Play(model, *Gpu(), {Chunks({1, 3, 17})}), [](float x) { return std::isnan(x); }));
 }
 
 }  // namespace
