@@ -12,6 +12,7 @@ find_package(Threads REQUIRED)
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Embed.cmake)
+include(cmake/Cuda.cmake)
 include(cmake/SharedLibrary.cmake)
 
 add_subdirectory(src)

@@ -5,6 +5,8 @@
 
 namespace lodger::cuda {
 
+bool InBuild();
+
 // Loads and starts the driver, but makes no context.
 gpu::Survey FindCudaDevices();
 

@@ -3,6 +3,8 @@
 
 namespace lodger::cuda {
 
+bool InBuild() { return false; }
+
 gpu::Survey FindCudaDevices() {
   return {.in_build = false,
           .absence = "CUDA is not in this build. Install a released wheel, or build as docs/cuda.md describes."};

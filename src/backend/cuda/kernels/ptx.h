@@ -1,12 +1,13 @@
 // All that a host compiler cannot read. The tests replace this file, so a function here is one instruction, whose
-// registers are in the order of the PTX manual. The compiler is told that all code is the device's.
+// registers are in the order of the PTX manual.
 #pragma once
 
-#define LODGER_INLINE __forceinline__
+#define LODGER_INLINE __device__ __forceinline__
 #define LODGER_ENTRY(threads, least_groups) extern "C" __global__ __launch_bounds__(threads, least_groups)
 #define LODGER_GRID_CONSTANT __grid_constant__
 #define LODGER_STATIC_SHARED(type, name, count) __shared__ __align__(16) type name[count]
 #define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
 
 namespace lodger::cuda::ptx {
 
@@ -32,6 +33,14 @@ LODGER_INLINE unsigned Prmt(unsigned a, unsigned b, unsigned selectors) {
   unsigned word;
   asm("prmt.b32 %0, %1, %2, %3;" : "=r"(word) : "r"(a), "r"(b), "r"(selectors));
   return word;
+}
+
+// `row` is in shared memory.
+LODGER_INLINE void LdMatrixX4(unsigned (&r)[4], const void* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
+               : "r"(static_cast<unsigned>(__cvta_generic_to_shared(row)))
+               : "memory");
 }
 
 // In each of these `d` is both the addend and the result. Those that say so need sm_80.

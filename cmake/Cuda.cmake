@@ -1,0 +1,125 @@
+# What the CUDA back end is built with: NVRTC and cuda.h, and Python to run NVRTC. None of them is needed later.
+# It sets LODGER_HAS_CUDA, and then lodger_cuda_compiler, a command, and the target lodger_cuda_headers.
+
+set(lodger_cuda_version 12.9)
+set(lodger_nvrtc_version 12.9.86)
+set(lodger_cuda_header_version 12.9.79)
+
+set(lodger_cuda_default ON)
+if(ANDROID OR APPLE)
+  set(lodger_cuda_default OFF)
+endif()
+option(LODGER_CUDA "Build the CUDA back end, if its compiler can be had" ${lodger_cuda_default})
+
+set(lodger_cuda_default 75 80 90 100 120 ptx)
+if(NOT "$ENV{LODGER_CUDA_TARGETS}" STREQUAL "")
+  set(lodger_cuda_default "$ENV{LODGER_CUDA_TARGETS}")
+endif()
+set(LODGER_CUDA_TARGETS "${lodger_cuda_default}" CACHE STRING "Compute capabilities to compile for, and ptx for later ones")
+set(LODGER_CUDA_ROOT "$ENV{LODGER_CUDA_ROOT}" CACHE PATH "A CUDA ${lodger_cuda_version} toolkit, or the nvidia folder of its Python packages")
+
+# Looks in the folders that follow, each laid out as by a toolkit, by conda or by pip. Sets `nvrtc` and `headers`.
+function(lodger_look_for_cuda python)
+  foreach(root IN LISTS ARGN)
+    file(TO_CMAKE_PATH "${root}" root)
+    file(GLOB targets "${root}/targets/*")
+    set(library "")
+    set(include "")
+    foreach(folder "${root}" ${targets} "${root}/Library" "${root}/cuda_nvrtc" "${root}/cuda_runtime")
+      foreach(name lib64/libnvrtc.so.12 lib/libnvrtc.so.12 bin/nvrtc64_120_0.dll)
+        if(NOT library AND EXISTS "${folder}/${name}")
+          file(REAL_PATH "${folder}/${name}" library)
+        endif()
+      endforeach()
+      if(NOT include AND EXISTS "${folder}/include/cuda.h" AND EXISTS "${folder}/include/cudaTypedefs.h")
+        file(STRINGS "${folder}/include/cuda.h" stamp REGEX "^#define CUDA_VERSION 12090" LIMIT_COUNT 1)
+        if(stamp)
+          set(include "${folder}/include")
+        endif()
+      endif()
+    endforeach()
+    if(library AND include)
+      execute_process(COMMAND ${python} ${PROJECT_SOURCE_DIR}/tools/cuda_kernels.py --nvrtc ${library}
+                      OUTPUT_VARIABLE version OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+      if(version STREQUAL lodger_cuda_version)
+        set(nvrtc "${library}" PARENT_SCOPE)
+        set(headers "${include}" PARENT_SCOPE)
+        return()
+      endif()
+    endif()
+  endforeach()
+endfunction()
+
+# The folder appears whole or not at all. pip is first, since its packages run on any system that has it.
+function(lodger_fetch_cuda python folder)
+  message(STATUS "Installing NVRTC ${lodger_nvrtc_version} (90 MB) for the CUDA back end; -DLODGER_CUDA=OFF does without")
+  file(REMOVE_RECURSE "${folder}.part")
+  # When pip runs this build, PYTHONPATH hides pip itself.
+  execute_process(COMMAND ${python} -I -m pip install --quiet --disable-pip-version-check --no-deps --no-compile
+                          --only-binary :all: --retries 1 --target "${folder}.part"
+                          nvidia-cuda-nvrtc-cu12==${lodger_nvrtc_version}
+                          nvidia-cuda-runtime-cu12==${lodger_cuda_header_version}
+                  RESULT_VARIABLE status OUTPUT_VARIABLE errors ERROR_VARIABLE errors)
+  find_program(micromamba micromamba NO_CACHE NO_DEFAULT_PATH PATHS ENV PATH)
+  if(NOT status EQUAL 0 AND micromamba)
+    file(REMOVE_RECURSE "${folder}.part")
+    execute_process(COMMAND ${micromamba} create --yes --quiet --prefix "${folder}.part" --override-channels
+                            --channel conda-forge cuda-nvrtc==${lodger_nvrtc_version}
+                            cuda-cudart-dev==${lodger_cuda_header_version}
+                    RESULT_VARIABLE status OUTPUT_VARIABLE errors ERROR_VARIABLE errors)
+  endif()
+  if(status EQUAL 0)
+    file(RENAME "${folder}.part" "${folder}")
+  else()
+    file(REMOVE_RECURSE "${folder}.part")
+    set(fetch_errors "\n${errors}" PARENT_SCOPE)
+  endif()
+endfunction()
+
+# Sets `absence` if it fails.
+function(lodger_find_cuda)
+  find_package(Python3 3.9 QUIET COMPONENTS Interpreter)
+  if(NOT Python3_FOUND)
+    set(absence "there is no Python 3.9 or later to run its compiler" PARENT_SCOPE)
+    return()
+  endif()
+  set(fetched ${lodger_kernel_cache}/nvrtc-${lodger_nvrtc_version})
+  set(nvrtc "")
+  lodger_look_for_cuda(${Python3_EXECUTABLE} ${LODGER_CUDA_ROOT} $ENV{CUDA_PATH} /usr/local/cuda-${lodger_cuda_version}
+                       ${fetched}/nvidia ${fetched})
+  if(NOT nvrtc)
+    file(LOCK ${fetched}.lock GUARD FUNCTION)
+    if(NOT EXISTS ${fetched})
+      lodger_fetch_cuda(${Python3_EXECUTABLE} ${fetched})
+    endif()
+    lodger_look_for_cuda(${Python3_EXECUTABLE} ${fetched}/nvidia ${fetched})
+  endif()
+  if(NOT nvrtc)
+    set(absence "NVRTC ${lodger_cuda_version} and cuda.h are not in LODGER_CUDA_ROOT, and none that works could be \
+installed in ${fetched}${fetch_errors}" PARENT_SCOPE)
+    return()
+  endif()
+
+  # A folder of their own keeps the rest of a toolkit, or of /usr/include, out of a build for another system.
+  file(COPY ${headers}/cuda.h ${headers}/cudaTypedefs.h DESTINATION ${lodger_downloads}/cuda FOLLOW_SYMLINK_CHAIN)
+  add_library(lodger_cuda_headers INTERFACE IMPORTED)
+  target_include_directories(lodger_cuda_headers INTERFACE ${lodger_downloads}/cuda)
+  set(lodger_cuda_compiler ${Python3_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tools/cuda_kernels.py --nvrtc ${nvrtc} PARENT_SCOPE)
+  set(LODGER_HAS_CUDA TRUE PARENT_SCOPE)
+endfunction()
+
+set(LODGER_HAS_CUDA FALSE)
+set(absence "LODGER_CUDA is off")
+if(LODGER_CUDA)
+  if(NOT LODGER_CUDA_TARGETS MATCHES "^(([0-9][0-9][0-9]?|ptx)(;|$))+$")
+    message(FATAL_ERROR "LODGER_CUDA_TARGETS is \"${LODGER_CUDA_TARGETS}\". Give a list such as \"75;80;ptx\".")
+  endif()
+  lodger_find_cuda()
+endif()
+if(LODGER_HAS_CUDA)
+  message(STATUS "CUDA targets: ${LODGER_CUDA_TARGETS}")
+elseif(LODGER_REQUIRE_GPU)
+  message(FATAL_ERROR "LODGER_REQUIRE_GPU is on, but the CUDA back end cannot be built: ${absence}")
+else()
+  message(STATUS "The CUDA back end is left out: ${absence}")
+endif()
