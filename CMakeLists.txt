@@ -4,6 +4,7 @@ project(Lodger VERSION 0.1.0 DESCRIPTION "Language models on your own machine" L
 option(LODGER_BUILD_APPS "Build the lodger command and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(LODGER_BUILD_TESTS "Build the native tests and microbenchmarks" OFF)
 option(LODGER_BUILD_JNI "Build the JNI bridge of the Kotlin library" OFF)
+option(LODGER_REQUIRE_GPU "Fail if a GPU back end cannot be built" OFF)
 option(LODGER_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 set(LODGER_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
@@ -14,6 +15,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Embed.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/SharedLibrary.cmake)
+include(cmake/Vulkan.cmake)
 
 add_subdirectory(src)
 if(LODGER_BUILD_APPS)

@@ -5,6 +5,8 @@
 
 namespace lodger::vulkan {
 
+bool InBuild();
+
 // Loads the drivers, but opens no device. Throws kInvalidArgument for a bad LODGER_VULKAN.
 gpu::Survey FindVulkanDevices();
 

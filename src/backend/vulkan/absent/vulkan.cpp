@@ -3,6 +3,8 @@
 
 namespace lodger::vulkan {
 
+bool InBuild() { return false; }
+
 gpu::Survey FindVulkanDevices() {
   return {
       .in_build = false,
