@@ -32,6 +32,7 @@ lodger_test(backend THREADED lodger_backend lodger_models $<TARGET_NAME_IF_EXIST
 lodger_test(chat lodger_chat)
 lodger_test(runtime THREADED lodger_runtime)
 lodger_test(capi THREADED lodger lodger_formats)
+add_subdirectory(cuda)
 add_subdirectory(gpu)
 if(LODGER_HAS_VULKAN AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
   add_subdirectory(vulkan)
