@@ -118,7 +118,8 @@ double PeftConfig::ValueFor(std::string_view module, const std::vector<Pattern>&
            " cannot be used; list the modules by name instead. ", error.what());
     }
   }
-  return settings_.Real(key).value_or(kPeftDefault);
+  const Json* usual = settings_.values().Find(key);
+  return usual != nullptr ? usual->AsNumber(key) : kPeftDefault;
 }
 
 double PeftConfig::ScaleOf(std::string_view module, int64_t rank) const {
