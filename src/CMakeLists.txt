@@ -30,6 +30,15 @@ add_subdirectory(backend/vulkan)
 add_subdirectory(backend/cuda)
 lodger_module(backend lodger_backend_reference lodger_backend_cpu lodger_backend_gpu lodger_backend_vulkan
               lodger_backend_cuda)
+# A kept verdict on a GPU holds only for this version, with these kernels and this self-test.
+file(GLOB_RECURSE gpu_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/backend CONFIGURE_DEPENDS
+     backend/gpu/* backend/vulkan/* backend/cuda/* backend/gpu_trials.cpp backend/gpu_self_test.*)
+set(gpu_sums ${CMAKE_CURRENT_BINARY_DIR}/gpu-${PROJECT_VERSION}.sums)
+list(TRANSFORM gpu_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/backend/ OUTPUT_VARIABLE gpu_paths)
+add_custom_command(OUTPUT ${gpu_sums} DEPENDS ${gpu_paths} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/backend VERBATIM
+                   COMMAND ${CMAKE_COMMAND} -E echo ${PROJECT_VERSION} > ${gpu_sums}
+                   COMMAND ${CMAKE_COMMAND} -E md5sum ${gpu_sources} >> ${gpu_sums})
+lodger_embed(lodger_backend lodger::GpuSourceSums ${gpu_sums})
 lodger_module(chat lodger_platform lodger_text_grammar lodger_text_template lodger_text_tokenizer)
 target_link_libraries(lodger_chat PRIVATE lodger_xxhash)
 lodger_module(runtime lodger_backend lodger_chat lodger_formats lodger_models)

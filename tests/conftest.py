@@ -13,6 +13,10 @@ ROOT = Path(__file__).resolve().parent.parent
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMOLLM_FILES = ["*config.json", "model.safetensors", "special_tokens_map.json", "tokenizer.json"]
 
+# Tests give the same results with and without a GPU: none is used unless it is named, and then it is not tested first.
+NO_GPU = {"LODGER_GPU": "off", "LODGER_SELF_TEST": "off"}
+os.environ |= NO_GPU
+
 
 def unavailable(reason: str) -> NoReturn:
     """Skips on a developer's machine, but fails in CI, where a skip would go unseen."""

@@ -16,7 +16,7 @@ namespace {
 class Report {
  public:
   Report() {
-    const Json machine = Json::Parse(Doctor(), "The library's report");
+    const Json machine = Json::Parse(Unbroken(Doctor), "The library's report");
     for (const auto& [key, value] : machine.Members()) {
       if (key != "ok" && key != "problems") Add(key, value.Dump());
     }
@@ -151,7 +151,13 @@ void PrintReport(const Json& report) {
   for (const Json& device : report["devices"].Items()) {
     row("Device " + device["name"].Text(),
         (device["usable"].Flag() ? "Usable. " : "Not usable. ") + device["reason"].Text());
+    if (!device["note"].is_null()) row("", device["note"].Text());
+    if (device["product"].is_null()) continue;
+    row("", device["product"].Text() + " (" + device["kind"].Text() + "), " + size(device["memory_bytes"]) + ", " +
+                device["driver"].Text());
+    row("", "Optional features: " + (device["features"].Items().empty() ? "none" : ListOf(device["features"])));
   }
+  if (!report["default_device"].is_null()) row("Default device", report["default_device"].Text());
   const Json cache = report["cache"];
   row("Packed weights",
       cache.is_null() ? "not kept" : cache["folder"].Text() + ", " + size(cache["free_bytes"]) + " free");

@@ -71,8 +71,15 @@ void Watch(const Model& model, const std::string& label, const std::function<voi
   os::ThrowIfInterrupted();
 }
 
+std::string Unbroken(const std::function<std::string()>& call) {
+  const os::InterruptScope interrupts;
+  std::string result = call();
+  os::ThrowIfInterrupted();
+  return result;
+}
+
 Json BriefDescription(const Model& model) {
-  return Json::Parse(model.Describe(R"({"brief":true})"), "The model's description");
+  return Json::Parse(Unbroken([&] { return model.Describe(R"({"brief":true})"); }), "The model's description");
 }
 
 void NoteWarnings(const Json& description) {

@@ -17,6 +17,10 @@ void Watch(const Model& model, const std::string& label, const std::function<voi
 // Loads the weights of a model that generates, with progress, shows its warnings, and gives its brief description.
 Json Load(const Model& model);
 
+// For a call that may test a GPU. Ctrl-C takes effect after it, because a process that dies there counts as a crash of
+// the driver.
+std::string Unbroken(const std::function<std::string()>& call);
+
 Json BriefDescription(const Model& model);
 void NoteWarnings(const Json& description);
 

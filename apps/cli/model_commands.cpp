@@ -86,6 +86,20 @@ Rows TensorsByType(const Json& tensors) {
   return rows;
 }
 
+void PrintDeviceUse(const Json& result) {
+  const Json counts = result["generate_counts"];
+  if (counts.is_null()) return;
+  const auto figure = [&](const char* key) { return Fixed(counts[key].Number(), 1); };
+  Rows rows = {{"Submissions", figure("submissions")},
+               {"Dispatches", figure("dispatches"), figure("dispatches_per_layer") + " a layer"},
+               {"Allocations", figure("allocations")},
+               {"Bytes read back", figure("bytes_read_back")}};
+  if (const Json share = result["generate_bandwidth_share"]; !share.is_null()) {
+    rows.push_back({"Memory bandwidth", Fixed(100 * share.Number(), 1) + "%"});
+  }
+  PrintSection("On the GPU, for each step of generation", rows, "lr");
+}
+
 void PrintSteps(const Json& steps) {
   std::map<std::string, double> totals;
   for (const Json& step : steps.Items()) {
@@ -107,7 +121,8 @@ void PrintSteps(const Json& steps) {
 
 void InspectCommand(const Arguments& arguments) {
   const hub::Need need = NeedToInspect(arguments);
-  const std::string text = OpenModel(arguments, need).Describe(arguments.plan ? R"({"plan":true})" : "");
+  const Model opened = OpenModel(arguments, need);
+  const std::string text = Unbroken([&] { return opened.Describe(arguments.plan ? R"({"plan":true})" : ""); });
   const Json model = Json::Parse(text, "The model's description");
   if (arguments.plan && !model["runnable"].Flag()) throw Failure(model["problem"].Text());
   NoteWarnings(model);
@@ -150,12 +165,15 @@ void BenchCommand(const Arguments& arguments) {
   }
   Print(Table(rows, "lrrr") + "Median of " + count("repeat") + " at depth " + count("depth") + "; " +
         ShownMembers(result["backend"]) + "\n");
+  PrintDeviceUse(result);
   if (!result["steps"].is_null()) PrintSteps(result["steps"]);
 }
 
 void QuantizeCommand(const Arguments& arguments) {
   const std::string& path = *arguments.file;
-  const Model model = OpenModel(arguments, hub::Need::kUnquantised);
+  Arguments on_cpu = arguments;
+  on_cpu.machine.Add("device", R"("cpu")");
+  const Model model = OpenModel(on_cpu, hub::Need::kUnquantised);
   const Json description = BriefDescription(model);
   for (const Json& file : description["files"].Items()) {
     if (os::SameFile(file.Text(), path)) throw UsageError(path + " is the model itself. Write to another file.");
@@ -167,7 +185,8 @@ void QuantizeCommand(const Arguments& arguments) {
     return PrintJson(JsonObject().Add("path", JsonString(path)).Add("bytes", std::to_string(bytes)).Dump());
   }
   // The source may also hold tensors that were left out, such as a vision tower's.
-  const double bits = 8.0 * static_cast<double>(bytes) / BriefDescription(Model(path))["parameters"].Number();
+  const Model written(path, on_cpu.machine.Dump());
+  const double bits = 8.0 * static_cast<double>(bytes) / BriefDescription(written)["parameters"].Number();
   Print(path + ": " + ByteSize(bytes) + ", " + Fixed(bits, 2) + " bits a weight\n");
 }
 

@@ -73,7 +73,9 @@ void PrepareModel(Arguments arguments, server::ServedModel& model) {
     const Location location = LocateModel(arguments, hub::Need::kWeights);
     model.path = location.path;
     model.options = location.options;
+    const os::InterruptScope interrupts;  // see Unbroken
     WithFlags([&] { model.Describe(); });
+    os::ThrowIfInterrupted();
   };
   // Among several models, --context is for those that generate: few encoders could have a chat's.
   std::optional<std::string> context;

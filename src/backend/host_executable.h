@@ -92,6 +92,10 @@ class HostExecutable : public Executable {
   bool WalkSteps(const ExecuteOptions& options, RunStep run) {
     using Clock = std::chrono::steady_clock;
     const bool timed = !options.step_seconds.empty();
+    for (const BufferId id : plan_.imports) {
+      const Buffer& buffer = plan_.buffers[id];
+      std::copy_n(options.handover + buffer.offset, batch_.rows().size() * buffer.stride, RowOf(id, 0));
+    }
     for (size_t i = 0; i < plan_.steps.size(); ++i) {
       if (options.stop != nullptr && options.stop->load(std::memory_order_relaxed)) return false;
       const std::span<const BatchRow> rows = batch_.RowsFor(plan_.steps[i]);

@@ -5,46 +5,10 @@
 
 #include "base/checked.h"
 #include "plan/fusion.h"
+#include "plan/ports.h"
 
 namespace lodger {
 namespace {
-
-// The fields of a step that name buffers.
-struct Ports {
-  std::vector<BufferId*> inputs;
-  std::vector<BufferId*> outputs;
-  bool writes_state = false;
-};
-
-Ports PortsOf(EmbedStep& step) { return {{}, {&step.output}}; }
-Ports PortsOf(NormStep& step) { return {{&step.input, &step.gate, &step.residual}, {&step.output}}; }
-Ports PortsOf(ConvolveStep& step) { return {{&step.input}, {&step.output}, true}; }
-Ports PortsOf(ScanStep& step) { return {{&step.mixed, &step.decays, &step.strengths}, {&step.output}, true}; }
-Ports PortsOf(ExpertsStep& step) { return {{&step.input, &step.scores, &step.residual}, {&step.output}}; }
-Ports PortsOf(AttentionStep& step) { return {{&step.queries}, {&step.output}}; }
-Ports PortsOf(ElementwiseStep& step) { return {{&step.first, &step.second}, {&step.output}}; }
-Ports PortsOf(RopeStoreStep& step) {
-  return {{&step.queries, &step.keys, &step.values}, {&step.rotated_queries}, step.state >= 0};
-}
-Ports PortsOf(LinearStep& step) {
-  Ports ports{{&step.input}, {}};
-  for (Projection& projection : step.projections) {
-    ports.inputs.push_back(&projection.residual);
-    ports.outputs.push_back(&projection.output);
-  }
-  return ports;
-}
-
-std::vector<Ports> PortsOf(std::vector<Step>& steps) {
-  std::vector<Ports> all;
-  for (Step& step : steps) {
-    Ports& ports = all.emplace_back(std::visit([](auto& work) { return PortsOf(work); }, step.work));
-    const auto unused = [](const BufferId* id) { return *id == kNoBuffer; };
-    std::erase_if(ports.inputs, unused);
-    std::erase_if(ports.outputs, unused);
-  }
-  return all;
-}
 
 // Gives a buffer to each value that still exists after fusion.
 void NumberBuffers(const Graph& graph, const std::vector<Ports>& ports, Plan& plan) {
@@ -90,20 +54,6 @@ void SizeBatch(Plan& plan) {
   }
 }
 
-void LayOutRecurrentState(Plan& plan) {
-  for (Step& step : plan.steps) {
-    if (auto* convolve = std::get_if<ConvolveStep>(&step.work)) {
-      convolve->state_offset = plan.recurrent_floats;
-      // A convolution of one tap remembers nothing, but it too gets a block.
-      plan.recurrent_floats +=
-          std::max<size_t>(convolve->weight->columns - 1, 1) * plan.buffers[convolve->input].stride;
-    } else if (auto* scan = std::get_if<ScanStep>(&step.work)) {
-      scan->state_offset = plan.recurrent_floats;
-      plan.recurrent_floats += scan->spec.value_heads * scan->head_floats();
-    }
-  }
-}
-
 void RequirePositions(const Graph& graph, int32_t context) {
   for (const Node& node : graph.nodes) {
     if (node.operation == Operation::kEmbed && node.embed.index == EmbedSpec::kPosition &&
@@ -144,6 +94,21 @@ void LayOutBuffers(const std::vector<Ports>& ports, Plan& plan) {
 }
 
 }  // namespace
+
+void LayOutRecurrentState(Plan& plan) {
+  plan.recurrent_floats = 0;
+  for (Step& step : plan.steps) {
+    if (auto* convolve = std::get_if<ConvolveStep>(&step.work)) {
+      convolve->state_offset = plan.recurrent_floats;
+      // A convolution of one tap remembers nothing, but it too gets a block.
+      plan.recurrent_floats +=
+          std::max<size_t>(convolve->weight->columns - 1, 1) * plan.buffers[convolve->input].stride;
+    } else if (auto* scan = std::get_if<ScanStep>(&step.work)) {
+      scan->state_offset = plan.recurrent_floats;
+      plan.recurrent_floats += scan->spec.value_heads * scan->head_floats();
+    }
+  }
+}
 
 Plan MakePlan(const Graph& graph, const PlanOptions& options, const StepFilter& accepts) {
   for (const StateSpec& state : graph.states) {

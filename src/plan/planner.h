@@ -13,4 +13,7 @@ using StepFilter = std::function<bool(const Step&)>;
 
 Plan MakePlan(const Graph& graph, const PlanOptions& options, const StepFilter& accepts);
 
+// Gives each convolution and scan its place in a recurrent block, and the block its size.
+void LayOutRecurrentState(Plan& plan);
+
 }  // namespace lodger

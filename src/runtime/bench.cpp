@@ -14,8 +14,18 @@ constexpr int32_t kWarmUpSteps = 4;
 
 // One half of the benchmark.
 struct Measurement {
-  std::vector<double> seconds;       // of each repeat
-  std::vector<double> step_seconds;  // of each step of the plan, over all repeats
+  std::vector<double> seconds;         // of each repeat
+  std::vector<double> step_seconds;    // of each step of the plan, over all repeats
+  std::optional<DeviceCounts> counts;  // of all repeats
+
+  void AddCounts(const std::optional<DeviceCounts>& before, const std::optional<DeviceCounts>& after) {
+    if (!before || !after) return;
+    DeviceCounts& sum = counts ? *counts : counts.emplace();
+    for (const auto field : {&DeviceCounts::submissions, &DeviceCounts::dispatches, &DeviceCounts::allocations,
+                             &DeviceCounts::bytes_read_back}) {
+      sum.*field += (*after).*field - (*before).*field;
+    }
+  }
 
   double MedianSeconds() const {
     std::vector<double> sorted = seconds;
@@ -62,9 +72,11 @@ class Bench {
     (this->*work)(warm_up_count, {});
     for (int32_t i = 0; i < options_.repeat; ++i) {
       RollBack();
+      const std::optional<DeviceCounts> before = executable_.Counts();
       const Stopwatch watch;
       (this->*work)(count, measurement.step_seconds);
       measurement.seconds.push_back(watch.elapsed_ms() / 1000);
+      measurement.AddCounts(before, executable_.Counts());
     }
     RollBack();
   }
@@ -94,7 +106,11 @@ class Bench {
   }
 
   void Execute(std::span<double> step_seconds, double work) {
-    if (!executable_.Execute(runs_, {&stop_, step_seconds})) Failure::Cancelled().Throw();
+    if (!executable_.Execute(runs_, {&stop_, step_seconds, /*best=*/1})) Failure::Cancelled().Throw();
+    // As in greedy generation, a device that cannot tell the best token has to hand over the whole row.
+    for (int32_t i = 0; i < std::ssize(runs_) && runs_[i].outputs > 0; ++i) {
+      if (executable_.Best(i).empty()) executable_.Output(i);
+    }
     for (size_t i = 0; i < runs_.size(); ++i) sequences_[i].Commit(runs_[i]);
     work_done_ += work;
     progress_.Report(work_done_ / total_work_);
@@ -146,6 +162,16 @@ double GenerationBytes(const BenchOptions& options, const Plan& plan) {
   return static_cast<double>(needs.streamed_weight_bytes) * options.generate + state_bytes * options.parallel;
 }
 
+Json DescribeCounts(const BenchOptions& options, const std::optional<DeviceCounts>& counts) {
+  if (!counts) return nullptr;
+  const auto each = [&](uint64_t total) { return static_cast<double>(total) / options.repeat / options.generate; };
+  return Json::Object{{"submissions", each(counts->submissions)},
+                      {"dispatches", each(counts->dispatches)},
+                      {"dispatches_per_layer", each(counts->dispatches) / std::max(options.gpu_layers, 1)},
+                      {"allocations", each(counts->allocations)},
+                      {"bytes_read_back", each(counts->bytes_read_back)}};
+}
+
 }  // namespace
 
 BenchOptions BenchOptions::Parse(const Json& options, const PlanOptions& plan) {
@@ -193,6 +219,9 @@ Json RunBench(const BenchOptions& options, const Plan& plan, Engine& engine, Pro
       {"prompt_tokens_per_second", per_second(options.prompt, prompt)},
       {"generate_tokens_per_second", per_second(1.0 * options.generate * options.parallel, generation)},
       {"generate_gigabytes_per_second", per_second(GenerationBytes(options, plan) / 1e9, generation)},
+      {"generate_bandwidth_share",
+       options.bandwidth ? per_second(GenerationBytes(options, plan) / *options.bandwidth, generation) : Json()},
+      {"generate_counts", DescribeCounts(options, generation.counts)},
       {"prompt", options.prompt},
       {"generate", options.generate},
       {"depth", options.depth},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "base/json.h"
 #include "base/progress.h"
@@ -18,6 +19,8 @@ struct BenchOptions {
   int32_t repeat = 3;
   bool steps = false;
   AdapterUse adapter;
+  int32_t gpu_layers = 0;
+  std::optional<double> bandwidth;  // of the device's memory, in bytes a second
 
   // Also checks that the work fits the plan.
   static BenchOptions Parse(const Json& options, const PlanOptions& plan);

@@ -60,6 +60,7 @@ LoadOptions LoadOptions::Parse(const Json& options) {
   result.device.threads = reader.Integer("threads", 1, DeviceOptions::kMaxThreads);
   result.device.cache = !reader.Bool("no_cache").value_or(false);
   result.device.cache_dir = reader.String("cache_dir");
+  result.device.gpu_memory = reader.Integer("gpu_memory", 0, INT64_MAX);
   result.context = reader.Integer("context", 1, kMaxContext);
   if (const auto name = reader.String("quant")) result.recipe = &RecipeNamed(*name);
   if (const auto name = reader.String("kv")) result.kv = KvTypeNamed(*name);
@@ -73,10 +74,11 @@ LoadOptions LoadOptions::Parse(const Json& options) {
       Fail(ErrorCode::kInvalidArgument, "\"cache_dir\" must be the path of a folder, not ", Quoted(*folder), ".");
     }
   }
+  OpenHostBackend(result.device);  // refuses a device that is unknown, and bad environment variables
   return result;
 }
 
-Blueprint::Blueprint(const ModelFiles& files, const Backend& backend, const LoadOptions& options)
+Blueprint::Blueprint(const ModelFiles& files, const LoadOptions& options, Progress& progress)
     : task(ReadTaskSettings(files)),
       checkpoint(files.ReadCheckpoint()),
       available_memory(options.available_memory ? options.available_memory : AvailableMemory()),
@@ -93,9 +95,13 @@ Blueprint::Blueprint(const ModelFiles& files, const Backend& backend, const Load
   PlanOptions limits{.kv = options.kv, .context = context};
   // A mean needs a row for every token of a batch. Unlike logits, such rows are small.
   if (task.task == Task::kEmbed && task.pooling == Pooling::kMean) limits.max_outputs = limits.max_tokens;
-  plan = MakePlan(graph, limits, [&](const Step& step) { return backend.Accepts(step); });
-  state_budget = options.state_memory ? BudgetOf(plan, *options.state_memory, warnings)
-                                      : StateBudget::Default(plan, available_memory);
+  const std::unique_ptr<Backend> host = OpenHostBackend(options.device);
+  plan = MakePlan(graph, limits, [&](const Step& step) { return host->Accepts(step); });
+  if (options.state_memory) state_budget = BudgetOf(plan, *options.state_memory, warnings);
+  // Last, so that a model that cannot run disturbs no driver.
+  placement = Placement({options.device, available_memory, options.available_memory.has_value(), options.state_memory},
+                        GpuSystem::OfThisMachine(), plan, progress);
+  if (!options.state_memory) state_budget = StateBudget(plan, placement.state_limit_bytes());
 }
 
 void Blueprint::RequireTask(Task wanted, std::string_view what) const {

@@ -8,6 +8,7 @@
 #include "platform/file.h"
 #include "platform/memory.h"
 #include "platform/system.h"
+#include "runtime/doctor_gpus.h"
 #include "runtime/self_test.h"
 
 namespace lodger {
@@ -24,14 +25,14 @@ constexpr std::string_view kArchitecture = "x86_64";
 constexpr std::string_view kArchitecture = "aarch64";
 #endif
 
-Json Problem(std::string what, std::string why, std::string fix) {
-  return Json::Object{{"what", std::move(what)}, {"why", std::move(why)}, {"fix", std::move(fix)}};
+Json BadVariable(const Error& error) {
+  return Problem("No model can be opened.", error.what(), "Correct or remove that environment variable.");
 }
 
 Json ExamineBuild(std::string_view version) {
-  Json::Array backends = {"reference"};
-  for (const DeviceEntry& device : ListDevices()) {
-    if (device.absence.empty()) backends.emplace_back(device.name);
+  Json::Array backends = {"reference", "cpu"};
+  for (const char* name : {"vulkan", "cuda"}) {
+    if (IsInBuild(name)) backends.emplace_back(name);
   }
   Json::Array sets;
   for (const auto& [name, supported] : ListInstructionSets()) sets.emplace_back(name);
@@ -55,20 +56,18 @@ Json ExamineCpu(Json::Array& problems) {
   try {
     cpu.Set("instruction_set", *OpenBackend({.device = "cpu"})->Describe().Find("instruction_set"));
   } catch (const Error& error) {
-    problems.push_back(
-        Problem("No model can be opened.", error.what(), "Correct or remove that environment variable."));
+    problems.push_back(BadVariable(error));
   }
   return cpu;
 }
 
-Json ExamineDevice(const DeviceEntry& device, Json::Array& problems) {
+Json TestCpu(Json::Array& problems) {
   const auto result = [&](bool usable, std::string reason) {
-    return Json::Object{{"name", device.name}, {"usable", usable}, {"reason", std::move(reason)}};
+    return Json::Object{{"name", "cpu"}, {"usable", usable}, {"reason", std::move(reason)}};
   };
-  if (!device.absence.empty()) return result(false, Concat("It ", device.absence, "."));
   std::string fault;
   try {
-    const double error = SelfTestError(*OpenBackend({.device = device.name, .cache = false}));
+    const double error = SelfTestError(*OpenBackend({.device = "cpu", .cache = false}));
     if (error <= kSelfTestTolerance) return result(true, "It passed the self-test.");
     fault = Concat("Its results differ from the reference's by ", static_cast<float>(error), " of their size.");
   } catch (const Error& error) {
@@ -76,7 +75,7 @@ Json ExamineDevice(const DeviceEntry& device, Json::Array& problems) {
     if (std::ranges::any_of(problems, is_this)) return result(false, error.what());
     fault = error.what();
   }
-  problems.push_back(Problem(Concat("The device ", device.name, " failed its self-test."), fault,
+  problems.push_back(Problem("The device cpu failed its self-test.", fault,
                              "Set LODGER_CPU=portable to use the plainest kernels, and report this as a bug."));
   return result(false, fault);
 }
@@ -103,9 +102,16 @@ Json Examine(std::string_view version) {
   report.Set("cpu", ExamineCpu(problems));
   const std::optional<uint64_t> memory = AvailableMemory();
   report.Set("memory", Json::Object{{"available_bytes", memory ? Json(*memory) : Json()}});
-  Json::Array devices;
-  for (const DeviceEntry& device : ListDevices()) devices.push_back(ExamineDevice(device, problems));
+  Json::Array devices = {TestCpu(problems)};
+  Json favourite;
+  try {
+    GpuRoster roster(GpuSystem::OfThisMachine(), {});
+    favourite = ExamineGpus(roster, devices, problems);
+  } catch (const Error& error) {
+    problems.push_back(BadVariable(error));
+  }
   report.Set("devices", std::move(devices));
+  report.Set("default_device", std::move(favourite));
   report.Set("cache", ExamineCache(problems));
   report.Set("ok", problems.empty());
   report.Set("problems", std::move(problems));

@@ -16,8 +16,6 @@ struct Verdict {
 
 constexpr std::string_view kTooLarge = "too_large";
 
-std::string Megabytes(uint64_t bytes) { return Concat(Grouped(DivideUp<uint64_t>(bytes, 1'000'000)), " MB"); }
-
 Verdict Judge(const Plan& plan, const MemoryNeeds& needs, std::optional<uint64_t> available) {
   if (!available) return {"unknown", "The system does not tell how much memory is available."};
   const uint64_t context = plan.options.context;
@@ -38,6 +36,8 @@ Verdict Judge(const Plan& plan, const MemoryNeeds& needs, std::optional<uint64_t
 }
 
 }  // namespace
+
+std::string Megabytes(uint64_t bytes) { return Concat(Grouped(DivideUp<uint64_t>(bytes, 1'000'000)), " MB"); }
 
 Json DescribeMemory(const Plan& plan, std::optional<uint64_t> available_bytes) {
   const MemoryNeeds needs = MemoryNeedsOf(plan);

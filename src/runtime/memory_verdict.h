@@ -3,11 +3,15 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "base/json.h"
 #include "plan/plan.h"
 
 namespace lodger {
+
+// Rounded up, as in "1,024 MB".
+std::string Megabytes(uint64_t bytes);
 
 // The "memory" of a model's description: what it needs, and the verdict.
 Json DescribeMemory(const Plan& plan, std::optional<uint64_t> available_bytes);

@@ -1,7 +1,7 @@
 // The calls of ModelParts that describe a model.
 
+#include "backend/joined.h"
 #include "base/option_reader.h"
-#include "runtime/memory_verdict.h"
 #include "runtime/model_parts.h"
 #include "runtime/model_text.h"
 
@@ -31,20 +31,9 @@ Json ModelParts::DescribeActivity() {
                       {"recomputed_tokens", activity.recomputed_tokens}};
 }
 
-Json ModelParts::DescribeBackend(Json::Array& warnings) {
-  Json description;
-  const auto merge = [&](const Json& facts) {
-    if (!facts.is_object()) return;
-    for (const auto& [key, value] : facts.AsObject("")) {
-      if (key != "warnings") {
-        description.Set(key, value);
-      } else {
-        for (const Json& warning : value.AsArray("A back end's warnings")) warnings.push_back(warning);
-      }
-    }
-  };
-  merge(backend_->Describe());
-  if (const Loaded* loaded = ready()) merge(loaded->description);
+Json ModelParts::DescribeBackend(const Loaded& loaded, Json::Array& warnings) {
+  Json description = loaded.placement.DescribeBackend();
+  MergeFacts(loaded.description, description, warnings);
   return description;
 }
 
@@ -56,15 +45,12 @@ void ModelParts::DescribeRunning(bool with_plan, Json& description, Json::Array&
   description.Set("vocabulary", design.plan.vocabulary);
   warnings.insert(warnings.end(), design.warnings.begin(), design.warnings.end());
   description.Set("lora", adapters().Describe(warnings));
-  description.Set("backend", DescribeBackend(warnings));
-  Json memory = DescribeMemory(design.plan, design.available_memory);
-  memory.Set("state_limit_bytes", design.state_budget.limit_bytes());
-  description.Set("memory", std::move(memory));
-  if (with_plan) {
-    Json::Array lines;
-    for (const Step& step : design.plan.steps) lines.emplace_back(lodger::Describe(step, design.plan.states));
-    description.Set("plan", std::move(lines));
-  }
+  const Loaded* loaded = ready();
+  const Placement& placement = loaded != nullptr ? loaded->placement : design.placement;
+  warnings.insert(warnings.end(), placement.warnings().begin(), placement.warnings().end());
+  description.Set("backend", loaded != nullptr ? DescribeBackend(*loaded, warnings) : placement.DescribeBackend());
+  description.Set("memory", placement.DescribeMemory(design.plan));
+  if (with_plan) description.Set("plan", placement.DescribeSteps(design.plan));
 
   const SamplingDefaults defaults = SamplingDefaults::Of(generation_config());
   if (design.task.task == Task::kGenerate) {

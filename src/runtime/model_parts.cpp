@@ -9,7 +9,6 @@
 #include "platform/system.h"
 #include "runtime/bench.h"
 #include "runtime/landmarks.h"
-#include "runtime/memory_verdict.h"
 #include "runtime/model_text.h"
 
 namespace lodger {
@@ -48,10 +47,7 @@ uint32_t GgufFileTypeOf(const ModelFiles& files, const TensorSet& tensors) {
 }  // namespace
 
 ModelParts::ModelParts(const ModelSource& source, const Json& options)
-    : options_(LoadOptions::Parse(options)),
-      backend_(OpenBackend(options_.device)),
-      files_(ModelFiles::Open(source)),
-      open_ms_(since_open_.elapsed_ms()) {}
+    : options_(LoadOptions::Parse(options)), files_(ModelFiles::Open(source)), open_ms_(since_open_.elapsed_ms()) {}
 
 const Json& ModelParts::generation_config() {
   return generation_config_.Get([&] { return std::make_unique<Json>(files_->GenerationDefaults()); });
@@ -71,17 +67,14 @@ const ReplyVocabulary& ModelParts::reply_vocabulary() {
 }
 
 const Blueprint& ModelParts::blueprint() {
-  return blueprint_.Get([&] { return std::make_unique<Blueprint>(*files_, *backend_, options_); });
+  return blueprint_.Get([&] { return std::make_unique<Blueprint>(*files_, options_, progress_); });
 }
 
 ModelParts::Loaded& ModelParts::loaded() {
   return loaded_.Get([&] {
     const Stopwatch watch;
     progress_.Report(0);
-    const Plan& plan = blueprint().plan;
-    if (options_.available_memory) RequireRoom(plan, *options_.available_memory);
-    const EngineLimits limits = {blueprint().state_budget.limit_bytes(), options_.max_waiting};
-    auto result = std::make_unique<Loaded>(plan, backend_->Compile(plan, progress_), limits);
+    auto result = std::make_unique<Loaded>(blueprint().plan, blueprint().Compile(progress_), options_.max_waiting);
     result->load_ms = open_ms_ + watch.elapsed_ms();
     // Either Cancel finds the engine and stops it, or this report throws.
     const std::lock_guard lock(ready_mutex_);
@@ -156,12 +149,6 @@ ReadyPrompt ModelParts::PromptOf(const Json& body, const Request& request) {
   return prompt;
 }
 
-std::string ModelParts::DeviceName() const {
-  const Json backend = backend_->Describe();
-  const Json* device = backend.Find("device");
-  return device != nullptr ? device->AsString("The device") : "";
-}
-
 std::shared_ptr<Generation> ModelParts::Generate(const Json& body) {
   const Request request = ParseRequest(body, SamplingDefaults::Of(generation_config()), FreshSeed());
   blueprint().RequireTask(Task::kGenerate, "generate");
@@ -182,11 +169,11 @@ std::shared_ptr<Generation> ModelParts::Generate(const Json& body) {
                         ? PlanReply(request, {prompt, chat.template_source, chat.format}, reply_vocabulary())
                         : PlanPlainReply(request, prompt, tokenizer());
   setting.dropped_messages = dropped_messages;
-  setting.device = DeviceName();
   setting.shows_markers = blueprint().checkpoint.architecture != "llama";  // programs count on there being none
   const AdapterUse adapter = ChooseAdapter(body).use;
   Loaded& running = loaded();
   setting.load_ms = running.load_ms;
+  setting.device = running.placement.DeviceName();
   auto generation = std::make_shared<Generation>(std::move(prompt), request, std::move(reply), std::move(setting));
   generation->adapter = adapter;
   MarkLandmarks(body, end_tokens, *generation);
@@ -207,12 +194,12 @@ std::shared_ptr<PooledRun> ModelParts::Pool(Task task, const Json& request) {
   PooledRun::Setting setting{.pooling = design.task.pooling,
                              .dimensions = plan.output_size(),
                              .batch_tokens = plan.options.max_tokens,
-                             .device = DeviceName(),
                              .tokenize_ms = watch.elapsed_ms()};
   setting.adapter = ChooseAdapter(request).use;
   Loaded& running = loaded();
   setting.engine = &running.engine;
   setting.load_ms = running.load_ms;
+  setting.device = running.placement.DeviceName();
   auto run = std::make_shared<PooledRun>(std::move(texts), std::move(setting));
   run->Start();
   return run;
@@ -242,9 +229,11 @@ Json ModelParts::Bench(const Json& options) {
   const Plan& plan = blueprint().plan;
   BenchOptions parsed = BenchOptions::Parse(options, plan.options);
   parsed.adapter = ChooseAdapter(Json::Object()).use;
+  parsed.gpu_layers = loaded().placement.gpu_layers();
+  parsed.bandwidth = loaded().placement.bandwidth();
   Json result = RunBench(parsed, plan, loaded().engine, progress_);
   Json::Array warnings;
-  result.Set("backend", DescribeBackend(warnings));
+  result.Set("backend", DescribeBackend(loaded(), warnings));
   return result;
 }
 
@@ -254,7 +243,10 @@ void ModelParts::Save(const std::string& path) {
          "Saving cannot merge \"lora\" into the weights. Leave it out to save the base model.");
   }
   progress_.Report(0);
-  const Checkpoint& checkpoint = blueprint().checkpoint;
+  LoadOptions without_gpu = options_;
+  without_gpu.device.device = "cpu";
+  const Blueprint design(*files_, without_gpu, progress_);
+  const Checkpoint& checkpoint = design.checkpoint;
   const Json tokenizer_metadata = files_->metadata() != nullptr ? Json() : tokenizer().ToGgufMetadata();
   const uint32_t file_type =
       options_.recipe != nullptr ? options_.recipe->gguf_file_type : GgufFileTypeOf(*files_, checkpoint.tensors);

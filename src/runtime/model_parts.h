@@ -64,9 +64,12 @@ class ModelParts {
 
  private:
   struct Loaded {
-    Loaded(const Plan& plan, std::unique_ptr<Executable> executable, const EngineLimits& limits)
-        : description(executable->Describe()), engine(plan, std::move(executable), limits) {}
+    Loaded(const Plan& plan, Compiled compiled, int32_t max_waiting)
+        : placement(std::move(compiled.placement)),
+          description(compiled.executable->Describe()),
+          engine(plan, std::move(compiled.executable), {placement.state_limit_bytes(), max_waiting}) {}
 
+    Placement placement;
     Json description;
     std::atomic<double> load_ms{0};
     Engine engine;
@@ -79,14 +82,12 @@ class ModelParts {
   Loaded* ready();  // null until the load has ended
   ReadyPrompt PromptOf(const Json& body, const Request& request);
   const ReplyVocabulary& reply_vocabulary();
-  std::string DeviceName() const;
   Json DescribeActivity();
-  Json DescribeBackend(Json::Array& warnings);
+  static Json DescribeBackend(const Loaded& loaded, Json::Array& warnings);
   void DescribeRunning(bool with_plan, Json& description, Json::Array& warnings);
 
   const Stopwatch since_open_;
   const LoadOptions options_;
-  const std::unique_ptr<Backend> backend_;
   const std::unique_ptr<ModelFiles> files_;
   const double open_ms_;
   Progress progress_;

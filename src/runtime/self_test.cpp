@@ -1,12 +1,12 @@
 #include "runtime/self_test.h"
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <list>
 #include <numeric>
 
 #include "backend/devices.h"
+#include "backend/gpu_self_test.h"
 #include "models/families.h"
 #include "plan/planner.h"
 
@@ -94,19 +94,7 @@ class TestModel {
 double SelfTestError(const Backend& backend) {
   const TestModel model;
   const std::vector<float> wanted = model.LogitsOn(*OpenBackend({.device = "reference"}));
-  const std::vector<float> got = model.LogitsOn(backend);
-  double worst = 0;
-  for (size_t row = 0; row < wanted.size(); row += TestModel::kVocabulary) {
-    double error = 0;
-    double size = 0;
-    for (size_t i = row; i < row + TestModel::kVocabulary; ++i) {
-      error += double{got[i] - wanted[i]} * (got[i] - wanted[i]);
-      size += double{wanted[i]} * wanted[i];
-    }
-    if (!std::isfinite(error)) return INFINITY;
-    worst = std::max(worst, std::sqrt(error / size));
-  }
-  return worst;
+  return WorstRowError(model.LogitsOn(backend), wanted, TestModel::kVocabulary);
 }
 
 }  // namespace lodger

@@ -1,7 +1,6 @@
 #include "runtime/state_budget.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "runtime/sequence.h"
 
@@ -12,12 +11,7 @@ StateBudget::StateBudget(const Plan& plan, uint64_t limit_bytes)
   if (plan.Keeps(StateKind::kWindow)) {
     most_window_tokens_ = Sequence::MaxWindowPages(plan.window(), plan.options.max_tokens) * kPageTokens;
   }
-  const uint64_t context = plan.options.context;
-  uint64_t fitting = 0;
-  for (uint64_t step = std::bit_floor(context); step > 0; step /= 2) {
-    if (fitting + step <= context && BytesFor(fitting + step) <= limit_bytes) fitting += step;
-  }
-  longest_ = static_cast<int32_t>(fitting);
+  longest_ = LongestThat(plan.options.context, [&](int32_t tokens) { return BytesFor(tokens) <= limit_bytes; });
 }
 
 StateBudget StateBudget::Default(const Plan& plan, std::optional<uint64_t> available_bytes) {
@@ -36,6 +30,13 @@ StateBudget StateBudget::Default(const Plan& plan, std::optional<uint64_t> avail
 uint64_t StateBudget::FilledBytes(uint64_t tokens) const {
   return tokens * needs_.state_bytes_per_token + std::min(tokens, most_window_tokens_) * needs_.window_bytes_per_token +
          Sequence::kMaxRecurrentBlocks * needs_.recurrent_bytes;
+}
+
+BlockCounts StateBudget::BlocksFor(int32_t tokens) const {
+  const int32_t pages = DivideUp(tokens, kPageTokens);
+  return {needs_.state_bytes_per_token > 0 ? pages : 0,
+          static_cast<int32_t>(std::min<uint64_t>(pages, most_window_tokens_ / kPageTokens)),
+          needs_.recurrent_bytes > 0 ? Sequence::kMaxRecurrentBlocks : 0};
 }
 
 void StateBudget::RequireRoomFor(uint64_t tokens, std::string_view what) const {

@@ -1,6 +1,8 @@
 // How much memory a model's state may take, running and kept together, and what a sequence needs of it.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -8,6 +10,18 @@
 #include "plan/plan.h"
 
 namespace lodger {
+
+using BlockCounts = std::array<int32_t, kStateKinds>;
+
+// The most tokens, up to `limit`, that fit; 0 if none do. If some number fits, so does every smaller one.
+template <class Fits>
+int32_t LongestThat(int32_t limit, Fits fits) {
+  int32_t longest = 0;
+  for (auto step = static_cast<int32_t>(std::bit_floor(static_cast<uint32_t>(limit))); step > 0; step /= 2) {
+    if (step <= limit - longest && fits(longest + step)) longest += step;
+  }
+  return longest;
+}
 
 class StateBudget {
  public:
@@ -24,6 +38,8 @@ class StateBudget {
   uint64_t FilledBytes(uint64_t tokens) const;
   // The same in whole pages, as the limit counts.
   uint64_t BytesFor(uint64_t tokens) const { return FilledBytes(RoundUp<uint64_t>(tokens, kPageTokens)); }
+  // The same in blocks of each kind.
+  BlockCounts BlocksFor(int32_t tokens) const;
   // Throws kContextFull if `tokens`, which the context holds, never fit. `what` begins the sentence.
   void RequireRoomFor(uint64_t tokens, std::string_view what) const;
 

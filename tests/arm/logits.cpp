@@ -14,11 +14,10 @@ namespace {
 
 void WriteLogits(const std::string& path, const LoadOptions& options, const Json& batches) {
   const auto files = ModelFiles::Open(path);
-  const auto backend = OpenBackend(options.device);
-  std::fputs(backend->Describe().Dump().c_str(), stderr);
-  const Blueprint blueprint(*files, *backend, options);
   Progress progress;
-  const auto executable = backend->Compile(blueprint.plan, progress);
+  const Blueprint blueprint(*files, options, progress);
+  const auto [executable, placement] = blueprint.Compile(progress);
+  std::fputs(placement.DescribeBackend().Dump().c_str(), stderr);
   int64_t length = 0;
   for (const Json& batch : batches.AsArray("BATCHES")) length += std::ssize(batch.AsArray("a batch"));
   BlockPool pool(blueprint.plan, *executable);

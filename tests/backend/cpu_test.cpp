@@ -246,7 +246,7 @@ TEST(Cpu, StopsWhenAsked) {
 }
 
 TEST(Devices, AreRefusedByName) {
-  EXPECT_ERROR(OpenBackend({.device = "cuda:1"}), kUnsupported, "cuda:1");
+  EXPECT_ERROR(OpenBackend({.device = "cuda:x"}), kInvalidArgument, "cuda:x");
   EXPECT_ERROR(OpenBackend({.device = "tpu"}), kInvalidArgument, "tpu");
   EXPECT_ERROR(OpenBackend({.threads = 0}), kInvalidArgument, "threads");
   EXPECT_ERROR(OpenBackend({.cache = false, .cache_dir = "x"}), kInvalidArgument, "contradict");

@@ -8,6 +8,7 @@ import pytest
 from tests.cli.command import Lodger
 from tests.cli.mock_hub import MockHub
 from tests.cli.tiny import CHAT_TEMPLATE, TINY, write_thinker
+from tests.conftest import NO_GPU
 from tests.support.gguf_export import export_gguf
 
 
@@ -39,7 +40,7 @@ def tokenizer(model):
 @pytest.fixture
 def lodger(lodger_bin, tmp_path):
     kept = ("PATH", "LD_LIBRARY_PATH", "LODGER_CACHE", "ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS")
-    environment = {name: os.environ[name] for name in kept if name in os.environ}
+    environment = {name: os.environ[name] for name in kept if name in os.environ} | NO_GPU
     environment |= {"HOME": str(tmp_path), "HF_HOME": str(tmp_path / "hf"), "HF_HUB_OFFLINE": "1", "TERM": "xterm"}
     return Lodger(lodger_bin, environment, tmp_path)
 

@@ -20,13 +20,15 @@ def test_a_sound_machine_is_described(lodger):
     report = lodger.json("doctor")
     assert (report["ok"], report["problems"]) == (True, [])
     assert lodger("--version").stdout.decode().split()[1] == report["build"]["version"]
-    assert report["build"]["backends"] == ["reference", "cpu"]
+    assert report["build"]["backends"][:2] == ["reference", "cpu"] and report["default_device"] == "cpu"
     assert {device["name"]: device["usable"] for device in report["devices"]} == {
         "cpu": True,
         "vulkan": False,
         "cuda": False,
     }
-    assert "self-test" in report["devices"][0]["reason"] and "not in this build" in report["devices"][1]["reason"]
+    assert "self-test" in report["devices"][0]["reason"]
+    for device in report["devices"][1:]:
+        assert ("LODGER_GPU" if device["name"] in report["build"]["backends"] else "not in this build") in device["reason"]
     assert b"No problems found." in lodger("doctor").stdout
 
 
@@ -43,7 +45,7 @@ def test_it_agrees_with_the_kernel_about_the_cpu_and_the_memory(lodger):
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("LODGER_CPU", "avx9"), ("LODGER_CACHE_SIZE", "much"), ("HF_HUB_DOWNLOAD_TIMEOUT", "long")]
+    ("name", "value"), [("LODGER_CPU", "avx9"), ("LODGER_GPU", "yes"), ("LODGER_CACHE_SIZE", "much"), ("HF_HUB_DOWNLOAD_TIMEOUT", "long")]
 )
 def test_a_bad_variable_is_named(lodger, name, value):
     lodger.environment |= {name: value, "HF_HUB_OFFLINE": "0"}

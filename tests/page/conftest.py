@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 
 from tests.cli.command import Lodger
 from tests.cli.tiny import CHAT_TEMPLATE, TINY
+from tests.conftest import NO_GPU
 from tests.page.browser import CHROMIUM, Profile, launch
 from tests.support.pooled_models import POOLED
 from tests.support.random_models import write_checkpoint
@@ -36,7 +37,7 @@ def models(tmp_path_factory):
 @pytest.fixture(scope="session")
 def serve(lodger_bin, tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
-    environment = {"HOME": str(home), "HF_HUB_OFFLINE": "1", "LODGER_CACHE": os.environ["LODGER_CACHE"]}
+    environment = NO_GPU | {"HOME": str(home), "HF_HUB_OFFLINE": "1", "LODGER_CACHE": os.environ["LODGER_CACHE"]}
     return lambda *arguments: Server(Lodger(lodger_bin, environment, home), *arguments, "--threads", 1)
 
 

@@ -23,17 +23,17 @@ MAY_INCLUDE = {
     "graph": {"base", "quant"},
     "models": {"base", "graph", "quant/tensor.h"},
     "plan": {"base", "quant", "graph"},
-    "backend": BACKEND,
+    "backend": BACKEND | {"backend/gpu/gpu.h"},
     "backend/reference": BACKEND,
     "backend/cpu": BACKEND,
     "backend/gpu": BACKEND,
     "backend/vulkan": {"base", "platform", "backend/gpu"},
     "backend/cuda": {"base", "platform", "backend/gpu"},
     "chat": {"base", "platform/local_time.h", "platform/system.h"} | TEXT,
-    "runtime": RUNTIME,
+    "runtime": RUNTIME | {"backend/gpu/gpu.h"},
     "capi": RUNTIME | {"lodger/lodger.h"},
 }
-MAY_ALSO_INCLUDE = {"backend/devices.cpp": {"backend/reference", "backend/cpu"}}
+MAY_ALSO_INCLUDE = {"backend/devices.cpp": {"backend/reference", "backend/cpu", "backend/vulkan", "backend/cuda"}}
 
 # Outside src/platform, the headers from beyond the C++ library that a folder may include.
 FOREIGN_HEADERS = {

@@ -113,7 +113,7 @@ def test_bad_models_and_options(model, gguf_model, tmp_path):
         (FileNotFoundError, "does not exist", "folder/absent.gguf", {}),
         (FileNotFoundError, "link to blob, which is gone", tmp_path / "link.gguf", {}),
         (lodger.BadModelError, "cut short", tmp_path / "cut.gguf", {}),
-        (lodger.UnsupportedError, "cuda", model, {"device": "cuda"}),
+        (lodger.UnsupportedError, "cuda", model, {"device": "cuda:99"}),
         (MemoryError, "", model, {"available_memory": 1000}),
     ]:
         with pytest.raises(kind, match=message or None) as caught:

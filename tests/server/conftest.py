@@ -6,6 +6,7 @@ import pytest
 
 from tests.cli.command import Lodger
 from tests.cli.conftest import gguf_model, hub, lodger, model, tokenizer  # noqa: F401
+from tests.conftest import NO_GPU
 from tests.embeddings.conftest import expected, minilm, ms_marco  # noqa: F401
 from tests.server.scripted import write_scripted
 from tests.support.pooled_models import POOLED
@@ -21,7 +22,7 @@ def command(lodger_bin, tmp_path_factory):
         for name, value in os.environ.items()
         if name.endswith(("SAN_OPTIONS", "LIBRARY_PATH", "LODGER_CACHE"))
     }
-    return Lodger(lodger_bin, kept | {"HOME": str(folder), "HF_HUB_OFFLINE": "1"}, folder)
+    return Lodger(lodger_bin, kept | NO_GPU | {"HOME": str(folder), "HF_HUB_OFFLINE": "1"}, folder)
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ import pytest
 
 from tests.cli.command import Lodger
 from tests.cli.conftest import gguf_model, hub, model, tokenizer  # noqa: F401
-from tests.conftest import ROOT, built
+from tests.conftest import NO_GPU, ROOT, built
 from tests.windows.wine import Wine, windows_path
 
 
@@ -29,7 +29,7 @@ def windows_bin():
 def wine(tool):
     prefix = ROOT / "build" / "wine"
     prefix.mkdir(parents=True, exist_ok=True)
-    environment = {
+    environment = NO_GPU | {
         "PATH": os.environ["PATH"],
         "HOME": str(prefix),
         "LC_ALL": "C.UTF-8",
@@ -67,4 +67,4 @@ def host(lodger, windows_bin):
 @pytest.fixture
 def linux(lodger_bin, tmp_path):
     """The Linux command, as an oracle."""
-    return Lodger(lodger_bin, {"LODGER_CACHE": str(tmp_path / "linux-cache"), "HF_HUB_OFFLINE": "1"}, tmp_path)
+    return Lodger(lodger_bin, NO_GPU | {"LODGER_CACHE": str(tmp_path / "linux-cache"), "HF_HUB_OFFLINE": "1"}, tmp_path)

@@ -1,0 +1,12 @@
+// What can be told about GPUs without loading a driver.
+#pragma once
+
+namespace lodger {
+
+// False only where the kernel shows this process no graphics device at all.
+bool MayHaveGpu();
+
+// On a phone the GPU draws the screen, its drivers are often faulty, and it is seldom faster than the CPU.
+bool GpuIsOptIn();
+
+}  // namespace lodger
