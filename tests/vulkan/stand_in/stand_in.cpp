@@ -62,6 +62,7 @@ State& state = *new State{{{.loader = Text("LOADER"),
                             .shared_bytes = Number("SHARED_BYTES"),
                             .memory = Number("MEMORY"),
                             .wrong_results = Number("WRONG_RESULTS"),
+                            .drop_barriers = Number("DROP_BARRIERS"),
                             .fail_allocation = Number("FAIL_ALLOCATION"),
                             .lose_at = Number("LOSE_AT"),
                             .fail_call = Number("FAIL_CALL")}}};
@@ -256,7 +257,6 @@ PFN_vkVoidFunction Hook(Result (*)(Arguments...), Lambda) {
   if (name == #function) return Hook(PFN_##function(), __VA_ARGS__)
 #define REPLACE(function, own) HOOK(function, [](auto... all) { return own(all...); })
 #define FALLIBLE(function) HOOK(function, [](auto... all) { return Fallible(REAL(function), all...); })
-#define COUNTED(function, count) HOOK(function, [](auto... all) { return ++counts.count, REAL(function)(all...); })
 #define CREATES(function) HOOK(function, [](auto... all) { return Made(Fallible(REAL(function), all...)); })
 #define DESTROYS(function) HOOK(function, [](auto... all) { return --counts.live_objects, REAL(function)(all...); })
 #define OBJECT(type)       \
@@ -282,8 +282,14 @@ PFN_vkVoidFunction DeviceHook(std::string_view name) {
   FALLIBLE(vkBindBufferMemory);
   FALLIBLE(vkEndCommandBuffer);
   FALLIBLE(vkResetFences);
-  COUNTED(vkCmdDispatch, dispatches);
-  COUNTED(vkCmdPipelineBarrier, barriers);
+  HOOK(vkCmdDispatch, [](auto... all) {
+    ++counts.dispatches;
+    REAL(vkCmdDispatch)(all...);
+  });
+  HOOK(vkCmdPipelineBarrier, [](auto... all) {
+    ++counts.barriers;
+    if (settings.drop_barriers == 0) REAL(vkCmdPipelineBarrier)(all...);
+  });
   REPLACE(vkAllocateMemory, Allocate);
   REPLACE(vkCreateShaderModule, MakeModule);
   REPLACE(vkFreeMemory, Free);

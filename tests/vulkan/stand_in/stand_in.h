@@ -25,6 +25,7 @@ struct VulkanSettings {
   uint64_t shared_bytes = 0;
   uint64_t memory = 0;         // the size and budget of the first heap
   uint64_t wrong_results = 0;  // kernels subtract floats that they should add
+  uint64_t drop_barriers = 0;
 
   // These count from 1.
   uint64_t fail_allocation = 0;

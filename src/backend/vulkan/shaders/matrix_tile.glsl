@@ -64,9 +64,12 @@ SUMS sums[kDown * kAcross];
 uint PatchRow() { return gl_SubgroupID % (kSide / kPatchRows) * kPatchRows; }
 uint PatchToken() { return gl_SubgroupID / (kSide / kPatchRows) * kPatchTokens; }
 
-void AddStagedBlock(uint index) {
-  UNROLL for (uint column = 0u; column < 32u; column += kK) {
-    const uint quad = 4u * index + column / 8u;
+// Only a software driver has a kK of 8, and it would take seconds to compile a whole block unrolled.
+const uint kUnrolledColumns = kK == 8u ? 8u : 32u;
+
+void AddStagedColumns(uint first) {
+  UNROLL for (uint column = 0u; column < kUnrolledColumns; column += kK) {
+    const uint quad = (first + column) / 8u;
     coopmat<float16_t, gl_ScopeSubgroup, kK, kN, gl_MatrixUseB> inputs[kAcross];
     UNROLL for (uint j = 0u; j < kAcross; ++j) {
       coopMatLoad(inputs[j], lines, kInputsAt + (PatchToken() + j * kN) * kLineQuads + quad, kLineQuads,
@@ -104,7 +107,7 @@ vec2 Multiply(Tile tile, ivec2 shifts) {
       }
       Barrier();
       if (PatchToken() < tile.tokens) {
-        NO_UNROLL for (uint i = 0u; i < min(2u, blocks - first); ++i) AddStagedBlock(i);
+        NO_UNROLL for (uint i = 0u; i < 32u * min(2u, blocks - first); i += kUnrolledColumns) AddStagedColumns(i);
       }
     }
     if (pass == 1u) {
