@@ -1,5 +1,6 @@
 #include "gpu/on_device.h"
 
+#include "backend/gpu/batch_table.h"
 #include "backend/reference/reference.h"
 
 namespace lodger::testing {
@@ -75,11 +76,15 @@ Floats Play(const RandomModel& model, const Backend& backend, const Trial& trial
   return Play(runner, trial);
 }
 
-::testing::AssertionResult EachRowIsWithin(double bound, const Floats& got, const Floats& wanted, const Trial& trial) {
+::testing::AssertionResult EachRowIsWithin(double bound, const Floats& got, const Floats& wanted, const Trial& trial,
+                                           double bound_for_tiles) {
   if (got.size() != wanted.size() || got.empty()) return ::testing::AssertionFailure() << got.size() << " values";
   std::map<size_t, std::vector<RowError>> wrong;
   for (const RowError& row : RowErrors(got, wanted, trial.script)) {
-    if (std::isnan(row.error) || row.error > bound) wrong[row.batch].push_back(row);
+    uint32_t tokens = 0;
+    for (const Stretch& stretch : trial.script[row.batch]) tokens += stretch.tokens;
+    const double own_bound = tokens > gpu::BatchClass::kMostStreamedRows ? std::max(bound, bound_for_tiles) : bound;
+    if (std::isnan(row.error) || row.error > own_bound) wrong[row.batch].push_back(row);
   }
   if (wrong.empty()) return ::testing::AssertionSuccess();
   ::testing::AssertionResult failure = ::testing::AssertionFailure() << "Errors are above " << bound << ":";
@@ -99,7 +104,12 @@ std::unique_ptr<Backend> OnDevice::Gpu(uint64_t memory_limit) {
 }
 
 ::testing::AssertionResult OnDevice::Matches(const RandomModel& model, double bound, const Trial& trial) {
-  return EachRowIsWithin(bound, Play(model, *Gpu(), trial), Play(model, *MakeReferenceBackend(), trial), trial);
+  const Floats got = Play(model, *Gpu(), trial);
+  const auto is_matrices = [](const std::string& feature) { return feature.find("cooperative") != std::string::npos; };
+  const bool in_halves =
+      watch_.launched.contains(gpu::Kernel::kQuantisedTile) && std::ranges::any_of(info_.features, is_matrices);
+  return EachRowIsWithin(bound, got, Play(model, *MakeReferenceBackend(), trial), trial,
+                         in_halves ? kThroughMatrices : 0);
 }
 
 ::testing::AssertionResult OnDevice::IsAsCloseAsTheCpu(const RandomModel& model, const Trial& trial) {

@@ -28,6 +28,10 @@ inline constexpr double kFloatsOnly = 2e-5;
 // A computed key or value can round to either of two halves, which are 1e-3 apart.
 inline constexpr double kThroughHalves = 5e-4;
 
+// Vulkan's cooperative matrices take each decoded weight and each input of a quantised product as a half. That costs
+// 5e-4 of each if the driver truncates, and applies only to batches that are large enough for tiles.
+inline constexpr double kThroughMatrices = 1.5e-3;
+
 // The next tokens of a sequence.
 struct Stretch {
   int sequence;
@@ -53,7 +57,8 @@ Plan PlanFor(const RandomModel& model, const Backend& backend, const PlanOptions
 Floats Play(Runner& runner, const Trial& trial, unsigned seed = 1);
 Floats Play(const RandomModel& model, const Backend& backend, const Trial& trial);
 
-::testing::AssertionResult EachRowIsWithin(double bound, const Floats& got, const Floats& wanted, const Trial& trial);
+::testing::AssertionResult EachRowIsWithin(double bound, const Floats& got, const Floats& wanted, const Trial& trial,
+                                           double bound_for_tiles = 0);
 
 class OnDevice : public ::testing::Test {
  protected:
