@@ -96,7 +96,7 @@ test-windows: $(VENV)/test.installed
 
 .PHONY: wheels test-wheels
 wheels: $(VENV)/wheels.installed $(if $(filter manylinux arm64,$(PLATFORMS)),$(VENV)/cross.installed)
-	@$(foreach preset,$(PLATFORMS),$(call compile,$(preset),lodger_wheel) &&) $(VENV)/bin/python -m tools.package $(PLATFORMS)
+	@$(foreach preset,$(PLATFORMS),$(call compile,$(preset),lodger_wheel,-DLODGER_REQUIRE_GPU=ON) &&) $(VENV)/bin/python -m tools.package $(PLATFORMS)
 
 test-wheels: wheels $(VENV)/test.installed
 	@$(call compile,release,lodger_cli)

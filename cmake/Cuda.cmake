@@ -60,7 +60,7 @@ function(lodger_fetch_cuda python folder)
                           nvidia-cuda-nvrtc-cu12==${lodger_nvrtc_version}
                           nvidia-cuda-runtime-cu12==${lodger_cuda_header_version}
                   RESULT_VARIABLE status OUTPUT_VARIABLE errors ERROR_VARIABLE errors)
-  find_program(micromamba micromamba NO_CACHE NO_DEFAULT_PATH PATHS ENV PATH)
+  find_program(micromamba micromamba NO_CACHE NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH PATHS ENV PATH)
   if(NOT status EQUAL 0 AND micromamba)
     file(REMOVE_RECURSE "${folder}.part")
     execute_process(COMMAND ${micromamba} create --yes --quiet --prefix "${folder}.part" --override-channels
@@ -105,10 +105,12 @@ installed in ${fetched}${fetch_errors}" PARENT_SCOPE)
   add_library(lodger_cuda_headers INTERFACE IMPORTED)
   target_include_directories(lodger_cuda_headers INTERFACE ${lodger_downloads}/cuda)
   set(lodger_cuda_compiler ${Python3_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tools/cuda_kernels.py --nvrtc ${nvrtc} PARENT_SCOPE)
+  set(LODGER_NVRTC ${nvrtc} CACHE INTERNAL "For the tests of the build")
   set(LODGER_HAS_CUDA TRUE PARENT_SCOPE)
 endfunction()
 
 set(LODGER_HAS_CUDA FALSE)
+unset(LODGER_NVRTC CACHE)
 set(absence "LODGER_CUDA is off")
 if(LODGER_CUDA)
   if(NOT LODGER_CUDA_TARGETS MATCHES "^(([0-9][0-9][0-9]?|ptx)(;|$))+$")

@@ -88,8 +88,8 @@ class Nvrtc:
         self.library.nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
         return f"{major.value}.{minor.value}"
 
-    def compile(self, unit: str, headers: dict[str, str], options: list[str], kind: str) -> tuple[bytes, str]:
-        """The image, whose kind is CUBIN or PTX, and the log."""
+    def compile(self, unit: str, headers: dict[str, str], options: list[str]) -> dict[str, bytes]:
+        """The cubin, the PTX that it was made from, and the log, by their suffixes."""
         program = ctypes.c_void_p()
         texts, names = strings(list(headers.values())), strings(list(headers))
         status = self.library.nvrtcCreateProgram(
@@ -108,10 +108,10 @@ class Nvrtc:
 
         try:
             status = self.library.nvrtcCompileProgram(program, len(options), strings(options))
-            log = result("ProgramLog").rstrip(b"\0").decode(errors="replace")
+            log = result("ProgramLog").rstrip(b"\0")
             if status:
-                raise CompileError(log or f"NVRTC failed with error {status}.")
-            return result(kind), log
+                raise CompileError(log.decode(errors="replace") or f"NVRTC failed with error {status}.")
+            return {".log": log, ".ptx": result("PTX"), ".image": result("CUBIN")}
         finally:
             self.library.nvrtcDestroyProgram(ctypes.byref(program))
 
@@ -144,20 +144,18 @@ def locked(path: Path) -> Iterator[None]:
 
 def image_of(nvrtc: Nvrtc, kernel: Kernel, target: str, cache: Path) -> tuple[bytes, str]:
     """The image for a target such as "75" or "ptx", and the compiler's log."""
-    is_ptx = target == "ptx"
-    capability = PTX_CAPABILITY if is_ptx else int(target)
-    options = [*OPTIONS, f"--gpu-architecture={'compute' if is_ptx else 'sm'}_{capability}", "--ptxas-options=-v"]
+    capability = PTX_CAPABILITY if target == "ptx" else int(target)
+    options = [*OPTIONS, f"--gpu-architecture=sm_{capability}", "--ptxas-options=-v"]
     unit = kernel.unit(capability)
     headers = headers_of(unit, {})
     key = hashlib.sha256(repr((nvrtc.path.stat().st_size, options, unit, headers)).encode()).hexdigest()[:24]
-    kept = cache / f"{kernel.name}-{target}-{key}.image"
-    log = kept.with_suffix(".log")
-    with locked(cache / f"{kernel.name}-{target}.lock"):
-        if not (kept.exists() and log.exists()):
-            image, words = nvrtc.compile(unit, headers, options, "PTX" if is_ptx else "CUBIN")
-            write(log, words.encode())
-            write(kept, image)
-    return kept.read_bytes(), log.read_text(encoding="utf-8")
+    image = cache / f"{kernel.name}-{capability}-{key}.{'ptx' if target == 'ptx' else 'image'}"
+    log = image.with_suffix(".log")
+    with locked(cache / f"{kernel.name}-{capability}.lock"):
+        if not (image.exists() and log.exists()):
+            for suffix, content in nvrtc.compile(unit, headers, options).items():
+                write(image.with_suffix(suffix), content)
+    return image.read_bytes(), log.read_text(encoding="utf-8", errors="replace")
 
 
 def main() -> None:
@@ -179,8 +177,7 @@ def main() -> None:
     for target in options.targets:
         try:
             image, log = image_of(nvrtc, kernel, target, options.cache)
-            if target != "ptx":
-                require_no_local_memory(log)
+            require_no_local_memory(log)
         except CompileError as error:
             sys.exit(f"The CUDA kernel {kernel.name} fails for the target {target}. {error}")
         write(options.output / f"{kernel.name}-{target}.log", log.encode())

@@ -10,6 +10,7 @@ import tomllib
 import pytest
 
 from tests.cli.mock_hub import MockHub
+from tests.support.binaries import cmake_cache
 from tests.support.tools import python_of
 from tests.wheels.shipped import PROMPT, output_of, reply
 from tools.package import ROOT, SOURCE_PACKAGE, VERSION
@@ -88,11 +89,12 @@ def test_a_new_python_runs_the_same_wheel(wheel, model, expected, tmp_path):
 
 @pytest.fixture(scope="module")
 def like_the_native_build(lodger_build):
-    """With the same compiler and options, in a folder of the same depth, every object comes from ccache."""
-    cache = dict(re.findall(r"^(\w+):\w+=(.*)", (lodger_build / "CMakeCache.txt").read_text(), re.M))
+    """With the same compiler and options, in a folder of the same depth, every object and kernel is in a cache."""
+    cache = cmake_cache(lodger_build)
     return {
         "CXX": cache["CMAKE_CXX_COMPILER"],
         "CMAKE_ARGS": f"-DLODGER_WARNINGS_AS_ERRORS={cache['LODGER_WARNINGS_AS_ERRORS']}",
+        **{name: cache[name] for name in ("LODGER_KERNEL_CACHE", "LODGER_CUDA_ROOT", "LODGER_CUDA_TARGETS")},
         "SKBUILD_BUILD_DIR": "build/pip",
     }
 
