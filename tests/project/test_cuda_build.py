@@ -105,7 +105,13 @@ def test_configuring_on_a_machine_that_cannot_have_the_compiler(tool, tmp_path, 
         pytest.skip("this machine has the toolkit")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
     (tmp_path / "CMakeLists.txt").write_text(PROJECT)
-    options = [f"-DPython3_EXECUTABLE={tmp_path}/venv/bin/python", f"-DCMAKE_MAKE_PROGRAM={tool('make')}", f"-D{option}"]
-    done = subprocess.run([tool("cmake"), "-B", "build", *options], cwd=tmp_path, env={}, capture_output=True, text=True)
+    options = [
+        f"-DPython3_EXECUTABLE={tmp_path}/venv/bin/python",
+        f"-DCMAKE_MAKE_PROGRAM={tool('make')}",
+        f"-D{option}",
+    ]
+    done = subprocess.run(
+        [tool("cmake"), "-B", "build", *options], cwd=tmp_path, env={}, capture_output=True, text=True
+    )
     assert done.returncode == status
     assert words in " ".join((done.stdout + done.stderr).split())

@@ -10,10 +10,11 @@ Buffer::Buffer(const Context& context, size_t bytes, gpu::Memory memory) : conte
   const Driver& driver = context.driver();
   const bool on_device = memory == gpu::Memory::kDevice;
   const size_t size = std::max<size_t>(bytes, 4);  // the driver refuses 0
-  const CUresult result =
-      context.Within([&] { return on_device ? driver.allocate(&address_, size) : driver.allocate_host(&host_, size, 0); });
+  const CUresult result = context.Within(
+      [&] { return on_device ? driver.allocate(&address_, size) : driver.allocate_host(&host_, size, 0); });
   if (result != CUDA_SUCCESS) {
-    context.Check(result, Concat("taking ", Grouped(bytes), on_device ? " bytes" : " bytes of the host's locked memory"));
+    context.Check(result,
+                  Concat("taking ", Grouped(bytes), on_device ? " bytes" : " bytes of the host's locked memory"));
   }
 }
 

@@ -11,13 +11,14 @@
 namespace lodger::cuda {
 namespace {
 
-// A macro in cuda.h turns a name into the symbol that goes with today's structures. Where there is none, the name stays.
+// A macro in cuda.h turns a name into the symbol that goes with today's structures. Where there is none, the name
+// stays.
 constexpr bool IsCurrentSymbol(std::string_view symbol, std::string_view name, std::string_view expanded) {
   return expanded == symbol || expanded == name;
 }
 
 #define LODGER_CUDA_TEXT(text) #text
-#define LODGER_CUDA_CHECK(member, name, suffix, since)                                                             \
+#define LODGER_CUDA_CHECK(member, name, suffix, since)                                                            \
   static_assert(std::is_same_v<decltype(Driver::member), PFN_##name##_v##since>, #name " has another signature"); \
   static_assert(IsCurrentSymbol(#name #suffix, #name, LODGER_CUDA_TEXT(name)), #name " has another symbol");      \
   static_assert((since) <= kOldestDriver, #name " needs a later driver");

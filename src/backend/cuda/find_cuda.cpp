@@ -125,7 +125,8 @@ gpu::DeviceInfo InfoOf(const Driver& driver, int ordinal, const Facts& facts, co
 }
 
 std::string RefusalOf(const Driver& driver, const Facts& facts, const std::vector<Target>& targets) {
-  if (facts.failure != CUDA_SUCCESS) return Concat("The driver cannot describe it: ", driver.Describe(facts.failure), ".");
+  if (facts.failure != CUDA_SUCCESS)
+    return Concat("The driver cannot describe it: ", driver.Describe(facts.failure), ".");
   const std::string its = Concat("Its compute capability is ", facts.major, ".", facts.minor);
   if (facts.Capability() < kOldestCapability) {
     return its + ", and Lodger's CUDA kernels need 7.5 (GeForce GTX 16 or RTX 20) or later. Use it through Vulkan.";
@@ -143,7 +144,8 @@ std::string RefusalOf(const Driver& driver, const Facts& facts, const std::vecto
 gpu::FoundDevice Examine(const std::shared_ptr<const Driver>& driver, int ordinal) {
   const Facts facts(*driver, ordinal);
   const std::vector<Target> targets = TargetsFor(facts.Capability());
-  gpu::FoundDevice found{.info = InfoOf(*driver, ordinal, facts, targets), .refusal = RefusalOf(*driver, facts, targets)};
+  gpu::FoundDevice found{.info = InfoOf(*driver, ordinal, facts, targets),
+                         .refusal = RefusalOf(*driver, facts, targets)};
   // The driver has its own cache for what it compiles.
   found.open = [driver, device = facts.device, info = found.info, refusal = found.refusal,
                 targets](const std::optional<std::string>&) -> std::unique_ptr<gpu::Device> {

@@ -105,6 +105,7 @@ Program::Program(const Context& context, Modules& modules, std::span<const gpu::
       Chain chain(context, modules);
       for (const gpu::Command& command : commands) std::visit(chain, command);
       instance_ = chain.Instantiate();
+      pending_ = true;
       // Otherwise the first launch would take the graph's memory.
       if (instance_ != nullptr) context.Check(driver.upload_graph(instance_, context.stream()), kRecording);
       CUevent event = nullptr;
@@ -122,8 +123,8 @@ Program::~Program() { Release(); }
 void Program::Release() noexcept {
   const Driver& driver = context_.driver();
   context_.Quietly([&] {
-    // The stream, since a failure may have kept the event from being recorded.
-    if (running_) driver.await_stream(context_.stream());
+    // The event is not recorded after the upload, nor after every failure.
+    if (pending_) driver.await_stream(context_.stream());
     if (done_ != nullptr) driver.destroy_event(done_);
     if (instance_ != nullptr) driver.destroy_instance(instance_);
   });
@@ -133,14 +134,13 @@ void Program::Submit() {
   const Driver& driver = context_.driver();
   context_.Within([&] {
     if (instance_ != nullptr) context_.Check(driver.launch_graph(instance_, context_.stream()), "launching kernels");
-    running_ = true;
+    pending_ = true;
     context_.CheckWork(driver.record_event(done_, context_.stream()));
   });
 }
 
 // It spins only if the last wait was short, so long work costs no core.
 void Program::Wait() {
-  if (!running_) return;
   const Driver& driver = context_.driver();
   context_.Within([&] {
     const Clock::time_point start = Clock::now();
@@ -152,7 +152,7 @@ void Program::Wait() {
     if (result == CUDA_ERROR_NOT_READY) result = driver.await_event(done_);
     context_.CheckWork(result);
     last_wait_ = Clock::now() - start;
-    running_ = false;
+    pending_ = false;
   });
 }
 

@@ -28,7 +28,7 @@ class Program final : public gpu::Program {
   const Context& context_;
   CUgraphExec instance_ = nullptr;  // null if there is nothing to do
   CUevent done_ = nullptr;
-  bool running_ = false;
+  bool pending_ = false;  // the stream may have work of this program
   Clock::duration last_wait_{};
 };
 

@@ -1,5 +1,5 @@
-// One line of gpu/kernels/list.h as a CUDA kernel, after prelude.h. It takes, and then forgets, LODGER_NAME, LODGER_FILE
-// (the path to include), LODGER_ARGUMENTS, LODGER_VARIANT and LODGER_SM (the compute capability, such as 75).
+// One line of gpu/kernels/list.h as a CUDA kernel, after prelude.h. It takes, and then forgets, LODGER_NAME,
+// LODGER_FILE (the path to include), LODGER_ARGUMENTS, LODGER_VARIANT and LODGER_SM (a capability, such as 75).
 
 namespace lodger::cuda::kernels::LODGER_JOIN(sm, LODGER_SM) {
 
@@ -8,7 +8,7 @@ struct LODGER_JOIN(BodyOf, LODGER_NAME) : Frame<LODGER_ARGUMENTS> {
 #include LODGER_FILE
 };
 
-// Room for two groups leaves a thread all the registers that it can have. Told nothing, the assembler spills to fit more.
+// Room for two groups leaves a thread every register. Told nothing, the assembler would spill to fit more groups.
 LODGER_ENTRY(kThreads, 2)
 void LODGER_JOIN(Lodger, LODGER_NAME)(const uint* batch, uint* arena, const float* constants, uint* data,
                                       const LODGER_GRID_CONSTANT LODGER_ARGUMENTS args) {

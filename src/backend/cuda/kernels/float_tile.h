@@ -1,8 +1,8 @@
 // Float weights times many tokens, eight planes at a time; see mma_tile.h.
 //
-// F16 and BF16 weights go to the tensor cores as halves, with float32 sums. Each block of 32 inputs, or of BF16 weights,
-// is first scaled by a power of two, so none overflows: an input keeps 11 significant bits, and a weight all of its own
-// unless it is under 2^-31 of its block's largest. F32 weights are multiplied as they are, without tensor cores.
+// F16 and BF16 weights go to the tensor cores as halves, with float32 sums. Each block of 32 inputs, or of BF16
+// weights, is first scaled by a power of two, so none overflows: an input keeps 11 significant bits, and a weight all
+// of its own unless it is under 2^-31 of its block's largest. F32 weights are multiplied as floats.
 #include "backend/cuda/kernels/mma_tile.h"
 
 CONSTANT uint kStagePlanes = 8u;
@@ -53,7 +53,9 @@ FUNCTION void ClearPadding(bool wide, uint first, Stage& stage) {
   }
 }
 
-FUNCTION float Largest(vec4 values) { return max(max(abs(values.x), abs(values.y)), max(abs(values.z), abs(values.w))); }
+FUNCTION float Largest(vec4 values) {
+  return max(max(abs(values.x), abs(values.y)), max(abs(values.z), abs(values.w)));
+}
 FUNCTION float Largest(const Octet& octet) { return max(Largest(octet.low), Largest(octet.high)); }
 
 // What brings a block's largest value between 2^14 and 2^15, and what undoes that. Both are normal floats.
@@ -70,7 +72,8 @@ FUNCTION Scale ScaleFor(float largest) {
 FUNCTION uvec4 ScaledHalves(const Octet& octet, float up) {
   const vec4 low = octet.low * up;
   const vec4 high = octet.high * up;
-  return uvec4(PackHalves(low.x, low.y), PackHalves(low.z, low.w), PackHalves(high.x, high.y), PackHalves(high.z, high.w));
+  return uvec4(PackHalves(low.x, low.y), PackHalves(low.z, low.w), PackHalves(high.x, high.y),
+               PackHalves(high.z, high.w));
 }
 
 FUNCTION void StoreWeights(uint format, Stage& stage) {

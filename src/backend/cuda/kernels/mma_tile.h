@@ -1,4 +1,4 @@
-// What the tiles for tensor cores share. Each of the four warps has 32 rows of 32 tokens, as 2 by 4 products of 16 by 8.
+// What the tiles for tensor cores share. Each of the four warps has 32 rows of 32 tokens, in pieces of 16 by 8.
 //
 // Operands are staged in planes. A plane has 16 bytes of each row, or of each token, so the eight neighbours that
 // ldmatrix reads together are in different banks. While one stage is multiplied, the next is on its way to registers.
@@ -29,8 +29,8 @@ FUNCTION Fragments ReadFragments(const uvec4* weights, const uvec4* inputs, uint
   Fragments fragments;
   UNROLL for (uint i = 0u; i < 2u; ++i) {
     ptx::LdMatrixX4(fragments.weights[i], weights + Lane() / 16u * kMmaRows + WarpRow() + 16u * i + Lane() % 16u);
-    ptx::LdMatrixX4(fragments.inputs[i], inputs + Lane() / 8u % 2u * input_plane + WarpToken() + 16u * i +
-                                             Lane() / 16u * 8u + Lane() % 8u);
+    ptx::LdMatrixX4(fragments.inputs[i],
+                    inputs + Lane() / 8u % 2u * input_plane + WarpToken() + 16u * i + Lane() / 16u * 8u + Lane() % 8u);
   }
   return fragments;
 }
@@ -58,14 +58,18 @@ FUNCTION void FinishTile(const Tile& tile, const TileSums& sums, uvec4* room) {
   const uint row = Thread() % kMmaRows;
   const uint feature = tile.first_feature + row;
   if (feature >= tile.matrix.rows) return;
-  NO_UNROLL for (uint first = Thread() / kMmaRows * kFinishedAtOnce; first < tile.tokens; first += 2u * kFinishedAtOnce) {
+  NO_UNROLL for (uint first = Thread() / kMmaRows * kFinishedAtOnce; first < tile.tokens;
+                 first += 2u * kFinishedAtOnce) {
     uint result_rows[kFinishedAtOnce];
     Slot slots[kFinishedAtOnce];
     UNROLL for (uint i = 0u; i < kFinishedAtOnce; ++i) result_rows[i] = TileResultRow(tile, first + i);
-    UNROLL for (uint i = 0u; i < kFinishedAtOnce; ++i) slots[i] = ReadSlot(tile.which, tile.matrix, result_rows[i], feature);
+    UNROLL for (uint i = 0u; i < kFinishedAtOnce; ++i) {
+      slots[i] = ReadSlot(tile.which, tile.matrix, result_rows[i], feature);
+    }
     UNROLL for (uint i = 0u; i < kFinishedAtOnce; ++i) {
       if (first + i >= tile.tokens) return;
-      Finish(tile.which, tile.matrix, result_rows[i], feature, slots[i], finished[(first + i) * kSumsStride + row], 1.0f);
+      Finish(tile.which, tile.matrix, result_rows[i], feature, slots[i], finished[(first + i) * kSumsStride + row],
+             1.0f);
     }
   }
 }

@@ -7,11 +7,11 @@
 #define INOUT(type) type&
 
 // A member cannot be shared, but it can point to a function's array that is.
-#define SHARED(type, name, count)                  \
-  static LODGER_INLINE type* StorageOf_##name() {  \
-    LODGER_STATIC_SHARED(type, storage, count);    \
-    return storage;                                \
-  }                                                \
+#define SHARED(type, name, count)                 \
+  static LODGER_INLINE type* StorageOf_##name() { \
+    LODGER_STATIC_SHARED(type, storage, count);   \
+    return storage;                               \
+  }                                               \
   type* const name = StorageOf_##name()
 
 #define LODGER_FORMAT_CASE(format, statement) \
@@ -50,16 +50,20 @@ struct alignas(16) Four {
 using uvec4 = Four<uint>;
 using vec4 = Four<float>;
 
-#define LODGER_VECTOR_OPERATOR(op)                                                                              \
-  FUNCTION vec4 operator op(vec4 a, vec4 b) { return vec4(a.x op b.x, a.y op b.y, a.z op b.z, a.w op b.w); } \
-  FUNCTION vec4 operator op(vec4 a, float b) { return a op vec4(b); }                                           \
-  FUNCTION vec4 operator op(float a, vec4 b) { return vec4(a) op b; }                                           \
-  FUNCTION void operator op##=(vec4& a, vec4 b) { a = a op b; }                                                 \
-  FUNCTION void operator op##=(vec4& a, float b) { a = a op b; }
-LODGER_VECTOR_OPERATOR(+)
-LODGER_VECTOR_OPERATOR(-)
-LODGER_VECTOR_OPERATOR(*)
-#undef LODGER_VECTOR_OPERATOR
+FUNCTION vec4 operator+(vec4 a, vec4 b) { return vec4(a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w); }
+FUNCTION vec4 operator-(vec4 a, vec4 b) { return vec4(a.x - b.x, a.y - b.y, a.z - b.z, a.w - b.w); }
+FUNCTION vec4 operator*(vec4 a, vec4 b) { return vec4(a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w); }
+FUNCTION vec4 operator+(vec4 a, float b) { return a + vec4(b); }
+FUNCTION vec4 operator-(vec4 a, float b) { return a - vec4(b); }
+FUNCTION vec4 operator*(vec4 a, float b) { return a * vec4(b); }
+template <class T>
+FUNCTION void operator+=(vec4& a, T b) {
+  a = a + b;
+}
+template <class T>
+FUNCTION void operator*=(vec4& a, T b) {
+  a = a * b;
+}
 
 FUNCTION uint min(uint a, uint b) { return a < b ? a : b; }
 FUNCTION uint max(uint a, uint b) { return a > b ? a : b; }
