@@ -11,9 +11,10 @@
 #include "base/error.h"
 
 namespace lodger::cuda {
-namespace {
 
 #include "backend/cuda/kernels/tile_shape.h"
+
+namespace {
 
 // Kernels count words in 32 bits, and this leaves them one to spare.
 constexpr uint64_t kLargestBuffer = uint64_t{8} << 30;
