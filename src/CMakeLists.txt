@@ -42,6 +42,7 @@ lodger_embed(lodger_backend lodger::GpuSourceSums ${gpu_sums})
 lodger_module(chat lodger_platform lodger_text_grammar lodger_text_template lodger_text_tokenizer)
 target_link_libraries(lodger_chat PRIVATE lodger_xxhash)
 lodger_module(runtime lodger_backend lodger_chat lodger_formats lodger_models)
+target_compile_definitions(lodger_runtime PRIVATE LODGER_VERSION="${PROJECT_VERSION}")
 
 file(GLOB capi_sources CONFIGURE_DEPENDS capi/*.cpp)
 add_library(lodger SHARED ${capi_sources})

@@ -51,8 +51,9 @@ enum {
   LODGER_ERROR_CLOSED = 11,
   LODGER_ERROR_INVALID_HANDLE = 12,
   LODGER_ERROR_INTERNAL = 13,
-  LODGER_ERROR_BUSY = 14,  /* the model's queue is full; the same request may succeed later */
-  LODGER_ERROR_DEVICE = 15 /* a GPU or its driver failed; close the model, and open it again */
+  LODGER_ERROR_BUSY = 14,   /* the model's queue is full; the same request may succeed later */
+  LODGER_ERROR_DEVICE = 15, /* a GPU or its driver failed; close the model, and open it again */
+  LODGER_ERROR_BAD_CONVERSATION = 16 /* the file is damaged, or is not a saved conversation */
 };
 
 /* The library's version, such as "0.1.0". The string is static. */
@@ -93,6 +94,10 @@ LODGER_API lodger_error* lodger_model_load(lodger_model model);
 LODGER_API lodger_error* lodger_model_progress(lodger_model model, double* fraction);
 /* Describes the model as JSON: its contents, the memory it needs, its defaults and, on request, its plan. */
 LODGER_API lodger_error* lodger_model_describe(lodger_model model, const char* options, uint64_t options_size,
+                                               lodger_buffer** description);
+/* Adds a LoRA adapter, which requests can then name. `lora` is JSON: a path, or {"path", "name", "scale"}. It gives the
+ * adapter's description. The model's weights, and the replies that are running, do not change. */
+LODGER_API lodger_error* lodger_model_add_lora(lodger_model model, const char* lora, uint64_t lora_size,
                                                lodger_buffer** description);
 /* Gives back the memory that the model can do without: the state of finished replies, work space, and weights that can
  * be read again from disk. It waits for the current step. Running streams go on, and no result changes. */
@@ -141,6 +146,22 @@ LODGER_API lodger_error* lodger_stream_release(lodger_stream stream);
  * tokens[token_count - 1]: a row of the vocabulary's size for each. */
 LODGER_API lodger_error* lodger_logits(lodger_model model, const int32_t* tokens, uint64_t token_count, uint64_t first,
                                        lodger_buffer** logits);
+
+/* ---- Saved conversations ---- */
+
+/* Writes the "messages" of a chat request to a file, with as much of their state as the model has kept. Give the
+ * request's other keys as for the last reply, since tools, a template or an adapter change that state. The file is the
+ * old one or the new one, whole, whatever happens. One that is damaged or is no conversation is never replaced. The
+ * report is JSON. Streams go on meanwhile. */
+LODGER_API lodger_error* lodger_conversation_save(lodger_model model, const char* path, uint64_t path_size,
+                                                  const char* request, uint64_t request_size, lodger_buffer** report);
+/* Gives a file's "messages" as JSON, and hands their state to the model, so that the next reply need not read them
+ * again. If the state does not suit the model, the result says why, and that reply rebuilds it. `request` is that
+ * reply's, without messages; only its choice of adapter matters. With `model` 0 it checks the file, and gives only the
+ * messages. */
+LODGER_API lodger_error* lodger_conversation_restore(lodger_model model, const char* path, uint64_t path_size,
+                                                     const char* request, uint64_t request_size,
+                                                     lodger_buffer** conversation);
 
 /* ---- Embedding and reranking ---- */
 

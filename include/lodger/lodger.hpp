@@ -116,6 +116,9 @@ class Model {
   std::string Describe(std::string_view options = {}) const {
     return internal::Fetch<std::string>(lodger_model_describe, handle(), options.data(), options.size());
   }
+  std::string AddLora(std::string_view lora) const {
+    return internal::Fetch<std::string>(lodger_model_add_lora, handle(), lora.data(), lora.size());
+  }
   void Trim() const { internal::Check(lodger_model_trim(handle())); }
   void Close() const { internal::Check(lodger_model_close(handle())); }
 
@@ -134,6 +137,15 @@ class Model {
   Stream Rerank(std::string_view request) const { return Start(lodger_rerank, request); }
   std::vector<float> Logits(const std::vector<int32_t>& tokens, uint64_t first) const {
     return internal::Fetch<std::vector<float>>(lodger_logits, handle(), tokens.data(), tokens.size(), first);
+  }
+
+  std::string SaveConversation(std::string_view path, std::string_view request) const {
+    return internal::Fetch<std::string>(lodger_conversation_save, handle(), path.data(), path.size(), request.data(),
+                                        request.size());
+  }
+  std::string RestoreConversation(std::string_view path, std::string_view request = {}) const {
+    return internal::Fetch<std::string>(lodger_conversation_restore, handle(), path.data(), path.size(), request.data(),
+                                        request.size());
   }
 
   std::string Bench(std::string_view options = {}) const {

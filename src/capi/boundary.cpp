@@ -6,6 +6,7 @@
 #include <new>
 
 #include "base/utf8.h"
+#include "runtime/conversation_file.h"
 #include "runtime/failure.h"
 
 // Both are followed, in the same allocation, by what they hold and a zero byte.
@@ -29,7 +30,8 @@ constexpr lodger_error kOutOfMemory = {LODGER_ERROR_OUT_OF_MEMORY,
                                        "a shorter context or fewer streams."};
 
 static_assert(static_cast<int32_t>(ErrorCode::kInvalidArgument) == LODGER_ERROR_INVALID_ARGUMENT &&
-              static_cast<int32_t>(ErrorCode::kDevice) == LODGER_ERROR_DEVICE);
+              static_cast<int32_t>(ErrorCode::kDevice) == LODGER_ERROR_DEVICE &&
+ static_cast<int32_t>(kBadConversation) == LODGER_ERROR_BAD_CONVERSATION);
 
 void CheckInput(const void* data, uint64_t count, uint64_t limit, std::string_view name) {
   if (data == nullptr && count > 0) {

@@ -5,6 +5,7 @@
 #include "capi/boundary.h"
 #include "capi/handles.h"
 #include "chat/request.h"
+#include "runtime/conversation_file.h"
 #include "runtime/doctor.h"
 #include "runtime/model_parts.h"
 #include "runtime/model_text.h"
@@ -79,6 +80,14 @@ lodger_error* lodger_model_describe(lodger_model model, const char* options, uin
   });
 }
 
+lodger_error* lodger_model_add_lora(lodger_model model, const char* lora, uint64_t lora_size,
+                                    lodger_buffer** description) {
+  return Guard([&] {
+    lodger_buffer*& out = Out(description, "description");
+    out = BufferOf(OpenModel(model)->AddAdapter(JsonIn(lora, lora_size, "lora")).Dump());
+  });
+}
+
 lodger_error* lodger_model_trim(lodger_model model) {
   return Guard([&] { OpenModel(model)->Trim(); });
 }
@@ -132,6 +141,32 @@ lodger_error* lodger_render_prompt(lodger_model model, const char* request, uint
 
 lodger_error* lodger_generate(lodger_model model, const char* request, uint64_t request_size, lodger_stream* stream) {
   return StartStream(Task::kGenerate, model, request, request_size, stream);
+}
+
+lodger_error* lodger_conversation_save(lodger_model model, const char* path, uint64_t path_size, const char* request,
+                                       uint64_t request_size, lodger_buffer** report) {
+  return Guard([&] {
+    lodger_buffer*& out = Out(report, "report");
+    const OpenModel open(model);
+    out = BufferOf(open->SaveConversation(PathIn(path, path_size), JsonIn(request, request_size, "request")).Dump());
+  });
+}
+
+lodger_error* lodger_conversation_restore(lodger_model model, const char* path, uint64_t path_size, const char* request,
+                                          uint64_t request_size, lodger_buffer** conversation) {
+  return Guard([&] {
+    lodger_buffer*& out = Out(conversation, "conversation");
+    const std::string file = PathIn(path, path_size);
+    Json options = JsonIn(request, request_size, "request");
+    if (model != 0) {
+      out = BufferOf(OpenModel(model)->RestoreConversation(file, std::move(options)).Dump());
+    } else if (options == Json(Json::Object())) {
+      Progress unwatched;
+      out = BufferOf(Json(Json::Object{{"messages", ConversationReader(file, unwatched).messages()}}).Dump());
+    } else {
+      Fail(ErrorCode::kInvalidArgument, "With no model, there is nothing for a request to choose. Leave it out.");
+    }
+  });
 }
 
 lodger_error* lodger_embed(lodger_model model, const char* request, uint64_t request_size, lodger_stream* stream) {

@@ -18,4 +18,9 @@ std::string PlaceOf(const Tensor& tensor) {
                 tensor.file->offset() + (tensor.stored.data() - tensor.file->bytes().data()), " ");
 }
 
+bool IsRewritten(const MappedFile& file) {
+  const std::optional<FileStatus> now = StatusOf(file.path());
+  return now && now->serial == file.status().serial && now->modified_ns != file.status().modified_ns;
+}
+
 }  // namespace lodger

@@ -11,4 +11,7 @@ namespace lodger {
 // be relied on.
 std::string PlaceOf(const Tensor& tensor);
 
+// Whether the file has been written to since it was mapped. One that was replaced has not.
+bool IsRewritten(const MappedFile& file);
+
 }  // namespace lodger

@@ -15,6 +15,7 @@
 #include "runtime/drop_oldest.h"
 #include "runtime/engine.h"
 #include "runtime/generation.h"
+#include "runtime/model_fingerprint.h"
 #include "runtime/pooled_run.h"
 
 namespace lodger {
@@ -58,6 +59,8 @@ class ModelParts {
   Json AddAdapter(const Json& lora);
   // By a request's "lora" and "lora_scale". If it is not the base, the model is loaded, and has the adapter.
   AdapterChoice ChooseAdapter(const Json& request);
+  Json SaveConversation(const std::string& path, const Json& body);
+  Json RestoreConversation(const std::string& path, Json options);
 
   // Makes running calls and streams end soon, for good.
   void Cancel() noexcept;
@@ -82,6 +85,8 @@ class ModelParts {
   Loaded* ready();  // null until the load has ended
   ReadyPrompt PromptOf(const Json& body, const Request& request);
   const ReplyVocabulary& reply_vocabulary();
+  ModelFingerprint& fingerprint();
+  Json StateMaker(const AdapterChoice& adapter, const Json& saved, bool stop_early);
   Json DescribeActivity();
   static Json DescribeBackend(const Loaded& loaded, Json::Array& warnings);
   void DescribeRunning(bool with_plan, Json& description, Json::Array& warnings);
@@ -99,6 +104,7 @@ class ModelParts {
   Lazy<const ReplyVocabulary> reply_vocabulary_;
   Lazy<const Blueprint> blueprint_;
   Lazy<Adapters> adapters_;
+  Lazy<ModelFingerprint> fingerprint_;
   Lazy<Loaded> loaded_;
   std::mutex ready_mutex_;
   Loaded* ready_ = nullptr;  // loaded_, for calls that must not wait for a load

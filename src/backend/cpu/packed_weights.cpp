@@ -62,10 +62,7 @@ class SourcePages {
   // Or the pack would hold one model under another's key.
   void RequireUnchanged() const {
     for (const MappedFile* file : files_) {
-      const std::optional<FileStatus> now = StatusOf(file->path());
-      if (now && now->serial == file->status().serial && now->modified_ns != file->status().modified_ns) {
-        Fail(ErrorCode::kIo, file->path(), " changed while it was being read.");
-      }
+      if (IsRewritten(*file)) Fail(ErrorCode::kIo, file->path(), " changed while it was being read.");
     }
   }
 
