@@ -1,5 +1,6 @@
 #include "cli/chat.h"
 
+#include "cli/history.h"
 #include "cli/library.h"
 #include "cli/line_editor.h"
 #include "cli/reply.h"
@@ -39,92 +40,73 @@ std::string Statistics(const Reply& reply) {
   return reply.cut() && !reply.context_full() ? line + "; cut at --max-tokens" : line;
 }
 
-class Conversation {
- public:
-  Conversation(const Model& model, const Arguments& arguments, const JsonObject& options)
-      : model_(model), arguments_(arguments), options_(options) {
-    Clear();
+void AskForResult(const History& history) {
+  if (history.unanswered().empty()) return;
+  const ToolCall& call = history.unanswered().front();
+  Aside("Type the result of " + OneLine(call.name + " " + call.arguments));
+}
+
+// Gives whether the message was added.
+bool Answer(History& history, const std::string& message) {
+  constexpr std::string_view kWayOut = "/clear starts a new conversation; --context allows a longer one.";
+  try {
+    const Reply reply = ReadReply(history.Start(message), true);
+    PrintCalls(reply);
+    const bool answered = history.Add(message, reply);
+    if (reply.context_full()) Note("The context is full, so the reply was cut. " + std::string(kWayOut));
+    if (!answered) Note("The reply has no text, so that message was not added. Up brings it back.");
+    Aside(Statistics(reply));
+    return answered;
+  } catch (const Error& error) {
+    if (error.code() == LODGER_ERROR_DEVICE) throw;  // every later turn would fail too
+    Note(error.what());
+    Aside("That message was not added; Up brings it back. " +
+          std::string(error.code() == LODGER_ERROR_CONTEXT_FULL ? kWayOut : ""));
+    return false;
   }
+}
 
-  void Clear() {
-    messages_.clear();
-    unanswered_.clear();
-    if (arguments_.system) messages_.push_back(Message("system", *arguments_.system));
-  }
-
-  // The whole conversation is sent each time; the library finds the part that it has already read.
-  Stream Start(const std::string& message) const {
-    std::vector<std::string> messages = messages_;
-    messages.push_back(message);
-    return model_.Generate(JsonObject(options_).Add("messages", JsonArray(messages)).Dump());
-  }
-
-  // The command runs no tool. After a reply with calls, the user types their results, one message for each.
-  void Take(const std::string& text) {
-    if (unanswered_.size() > 1) {
-      messages_.push_back(ResultMessage(unanswered_.front(), text));
-      unanswered_.erase(unanswered_.begin());
-    } else {
-      Answer(unanswered_.empty() ? Message("user", text) : ResultMessage(unanswered_.front(), text));
-    }
-    if (!unanswered_.empty())
-      Aside("Type the result of " + OneLine(unanswered_.front().name + " " + unanswered_.front().arguments));
-  }
-
- private:
-  static constexpr std::string_view kWayOut = "/clear starts a new conversation; --context allows a longer one.";
-
-  // A message that gets no answer is forgotten, so the roles keep alternating.
-  void Answer(const std::string& message) {
+void TakeTurn(History& history, const std::string& text) {
+  if (history.unanswered().size() > 1) {
+    history.Add(history.MessageFor(text));
+  } else if (Answer(history, history.MessageFor(text))) {
     try {
-      const Reply reply = ReadReply(Start(message), true);
-      PrintCalls(reply);
-      const bool answered = !reply.text.empty() || !reply.WholeCalls().empty();
-      if (answered) {
-        messages_.push_back(message);
-        messages_.push_back(AssistantMessage(reply));
-        unanswered_ = reply.WholeCalls();
-      }
-      if (reply.context_full()) Note("The context is full, so the reply was cut. " + std::string(kWayOut));
-      if (!answered) Note("The reply has no text, so that message was not added. Up brings it back.");
-      Aside(Statistics(reply));
+      history.Save();
     } catch (const Error& error) {
-      Note(error.what());
-      Aside("That message was not added; Up brings it back. " +
-            std::string(error.code() == LODGER_ERROR_CONTEXT_FULL ? kWayOut : ""));
+      Note(std::string(error.what()) + " The conversation was not saved; the next reply tries again.");
     }
   }
-
-  const Model& model_;
-  const Arguments& arguments_;
-  const JsonObject& options_;
-  std::vector<std::string> messages_;
-  std::vector<ToolCall> unanswered_;
-};
+  AskForResult(history);
+}
 
 }  // namespace
 
 void Chat(const Model& model, const Json& description, const Arguments& arguments, const JsonObject& options) {
-  Conversation conversation(model, arguments, options);
   // What would fail on every turn fails now. The stream is dropped, which stops its work.
-  WithFlags([&] { conversation.Start(Message("user", "?")); });
+  WithFlags([&] { History(model, {.system = arguments.system}, options).Start(Message("user", "?")); });
+  History history(model, arguments, options);
 
   const os::InterruptScope interrupts;
   LineEditor editor;
   Aside(OneLine(description["name"].Text(), 60) + ", " + Grouped(description["context"].Count()) +
         " tokens of context. /help lists the keys.");
+  if (const size_t count = history.restored()["messages"].Items().size(); count > 0) {
+    Aside("Going on from the " + Grouped(count) + " messages in " + *arguments.conversation + ".");
+    AskForResult(history);
+  }
   while (const std::optional<std::string> text = editor.ReadMessage()) {
     const std::string command = IsCommand(Trimmed(*text)) ? Lowercase(Trimmed(*text)) : "";
     if (command == "/exit" || command == "/quit" || command == "/bye") return;
     if (command == "/help" || command == "/?") {
       os::WriteError(kHelp);
     } else if (command == "/clear") {
-      conversation.Clear();
-      Aside("This is a new conversation.");
+      history.Clear();
+      Aside("This is a new conversation." +
+            (arguments.conversation ? " Its first reply will replace " + *arguments.conversation + "." : ""));
     } else if (!command.empty()) {
       Aside(command + " is not a command. /help lists them.");
     } else if (!Trimmed(*text).empty()) {
-      conversation.Take(*text);
+      TakeTurn(history, *text);
     }
   }
 }

@@ -1,10 +1,10 @@
 // The only file that sees CLI11, which is slow to compile.
 #include <CLI/CLI.hpp>
-#include <cmath>
 #include <cstdlib>
 #include <functional>
 
 #include "cli/commands.h"
+#include "cli/flag_values.h"
 #include "common/failure.h"
 #include "common/output.h"
 #include "common/text.h"
@@ -18,58 +18,6 @@ constexpr const char* kLoading = "Loading";
 constexpr const char* kGenerating = "Generating";
 
 using Values = std::vector<std::string>;
-
-// JSON text. People also type ".5" and "+1".
-std::string NumberOf(const std::string& flag, const std::string& text) {
-  if (const auto integer = ParseInteger(text.starts_with('+') ? text.substr(1) : text)) return std::to_string(*integer);
-  char* end = nullptr;
-  const double number = std::strtod(text.c_str(), &end);
-  if (text.empty() || *end != '\0' || !std::isfinite(number)) {
-    throw UsageError(flag + " needs a number, not \"" + OneLine(text) + "\".");
-  }
-  // A double would change the digits of a long whole number, and the library quotes them when it refuses it.
-  const size_t first = text.starts_with('-') ? 1 : 0;
-  const bool whole = text[first] != '0' && text.find_first_not_of("0123456789", first) == std::string::npos;
-  return whole ? text : JsonNumber(number);
-}
-
-// JSON text.
-const char* SwitchOf(const std::string& flag, const std::string& text) {
-  if (text != "on" && text != "off") throw UsageError(flag + " needs on or off, not \"" + OneLine(text) + "\".");
-  return text == "on" ? "true" : "false";
-}
-
-// JSON would carry broken text as U+FFFD, which is not what was asked for.
-std::string CheckedText(const std::string& name, const std::string& text) {
-  try {
-    RequireUtf8(text, name);
-  } catch (const Failure& failure) {
-    throw UsageError(failure.what());
-  }
-  return text;
-}
-
-// Each value is ID=BIAS, ID:BIAS or llama.cpp's ID+BIAS, several of them with commas, or OpenAI's JSON object.
-std::string LogitBiasOf(const Values& values) {
-  JsonObject biases;
-  Values seen;
-  for (std::string value : values) {
-    std::erase_if(value, [](char c) { return c == '{' || c == '}' || c == '"' || c == ' '; });
-    for (const std::string& pair : Split(value, ',')) {
-      const size_t at = pair.find_first_of("=:+-", 1);
-      if (at == std::string::npos) {
-        throw UsageError("--logit-bias needs ID=BIAS, such as 2=-100, not \"" + OneLine(pair) + "\".");
-      }
-      const std::string id = pair.substr(0, at);
-      if (std::find(seen.begin(), seen.end(), id) != seen.end()) {
-        throw UsageError("--logit-bias names token " + OneLine(id) + " twice.");
-      }
-      seen.push_back(id);
-      biases.Add(id, NumberOf("--logit-bias", pair.substr(pair[at] == '-' ? at : at + 1)));
-    }
-  }
-  return biases.Dump();
-}
 
 // CLI11 gives "{}", "[[aa]]", "++", a command's name and an empty "--flag=" meanings of their own. So a value passes
 // through it behind a mark, and comes out as it was typed.
@@ -172,7 +120,11 @@ class Syntax {
 
   // The loading options that shape the plan.
   void Planning(const char* context_help = "Tokens of context (default: the trained length, at most 8,192)") {
-    String("--device", "NAME", "auto, cpu or reference", arguments_.machine)->group(kLoading);
+    String("--device", "NAME", "auto, cpu, vulkan[:N], cuda[:N] or reference", arguments_.machine)->group(kLoading);
+    One("--gpu-memory", "SIZE", "The most to take of a GPU, such as 4GB; the CPU runs the rest",
+        [&machine = arguments_.machine](const std::string& value) {
+          machine.Add("gpu_memory", BytesOf("--gpu-memory", value));
+        })->group(kLoading);
     Threads();
     One("--context", "N", context_help, [&context = arguments_.context](const std::string& value) {
       context = NumberOf("--context", value);
@@ -180,6 +132,26 @@ class Syntax {
     Name("--quant", "Q", "Pick this file of a GGUF repository, or quantise while loading", arguments_.quant)
         ->group(kLoading);
     Name("--kv", "TYPE", "How the context is stored: f16 or q8_0", arguments_.kv)->group(kLoading);
+  }
+
+  // Only the server has requests that could choose among several.
+  void Adapters(bool several = false) {
+    const auto take = [several, &lora = arguments_.lora](const Values& words) {
+      if (words.size() > 1 && !several) throw UsageError("--lora was given more than once, and only one can apply.");
+      for (const std::string& word : words) lora.push_back(LoraOf(word));
+    };
+    CLI::Option* lora = several ? Many("--lora", "[NAME=]PATH", "An adapter of the first model; may be repeated", take)
+                                : Many("--lora", "PATH", "Apply a LoRA adapter: a PEFT folder or a GGUF file", take);
+    One("--lora-scale", "X", "How strongly it acts (default: 1)", [&scale = arguments_.lora_scale](const std::string& value) {
+      scale = NumberOf("--lora-scale", value);
+    })->needs(lora->group(kLoading))->group(kLoading);
+  }
+
+  void Speculation() {
+    Name("--draft", "MODEL", "A small model with the same vocabulary, which guesses ahead", arguments_.draft)
+        ->group(kLoading);
+    String("--speculate", "auto|off", "Guess tokens ahead; no reply changes on the CPU (default: auto)", arguments_.machine)
+        ->group(kLoading);
   }
 
   void Caching() {
@@ -202,6 +174,8 @@ void DeclareRun(Syntax& syntax, Arguments& a) {
   syntax.JsonFlag();
   syntax.Planning();
   syntax.Caching();
+  syntax.Adapters();
+  syntax.Speculation();
   const auto take_stops = [&a](Values stops) {
     for (std::string& stop : stops) stop = JsonString(CheckedText("--stop", stop));
     a.request.Add("stop", JsonArray(stops));
@@ -216,6 +190,8 @@ void DeclareRun(Syntax& syntax, Arguments& a) {
   };
   for (CLI::Option* option : {
            syntax.Text("--system", "TEXT", "The system message", a.system),
+           syntax.Name("--conversation", "FILE", "Go on from this file, and save to it after each reply", a.conversation),
+           syntax.String("--on-full", "error|drop-oldest", "What to do with a chat that outgrows the context", a.request),
            syntax.One("--think", "on|off", "Whether the model reasons before it answers", take_think),
            syntax.Flag("--raw", "Continue the text as it is, with no chat template", a.raw),
            syntax.Number("--max-tokens", "N", "End a reply after this many tokens", a.request),
@@ -251,6 +227,11 @@ void DeclareRun(Syntax& syntax, Arguments& a) {
 void DeclareServe(Syntax& syntax, Arguments& a) {
   constexpr double kYear = 365 * 24 * 3600;
   ServeArguments& s = a.serve;
+  const auto take_policy = [&s](const std::string& value) {
+    s.drop_oldest = value == "drop-oldest";
+    if (s.drop_oldest || value == "error") return;
+    throw UsageError("--on-full needs error or drop-oldest, not \"" + OneLine(value) + "\".");
+  };
   syntax
       .Many("MODEL", "", "One or more, each as for `run`; NAME=MODEL renames one",
             [&a](const Values& all) { a.names = all; })
@@ -274,11 +255,14 @@ void DeclareServe(Syntax& syntax, Arguments& a) {
            syntax.Within("--memory", "MB", "For all loaded models (default: what is free at the start)", s.memory_mb,
                          1.0, 1e9),
            syntax.Number("--state-memory", "BYTES", "For each model's contexts, running and cached", a.machine),
+           syntax.One("--on-full", "error|drop-oldest", "For a chat that is too long, unless its request says", take_policy),
        }) {
     option->group("Serving");
   }
   syntax.Planning();
   syntax.Caching();
+  syntax.Adapters(/*several=*/true);
+  syntax.Speculation();
 }
 
 void DeclarePull(Syntax& syntax, Arguments& a) {
@@ -323,6 +307,7 @@ void DeclareTexts(Syntax& syntax, Arguments& a) {
   syntax.JsonFlag();
   syntax.Planning("The most tokens in a text (default: the model's own limit, at most 8,192)");
   syntax.Caching();
+  syntax.Adapters();
 }
 
 void DeclareEmbed(Syntax& syntax, Arguments& a) {
@@ -343,6 +328,8 @@ void DeclareInspect(Syntax& syntax, Arguments& a) {
   syntax.Flag("--plan", "Print the compiled steps", a.plan);
   syntax.JsonFlag();
   syntax.Planning();
+  syntax.Adapters();
+  syntax.Speculation();
 }
 
 void DeclareQuantize(Syntax& syntax, Arguments& a) {
@@ -360,6 +347,7 @@ void DeclarePerplexity(Syntax& syntax, Arguments& a) {
   syntax.JsonFlag();
   syntax.Planning("Tokens in a window (default: 512)");
   syntax.Caching();
+  syntax.Adapters();
 }
 
 void DeclareBench(Syntax& syntax, Arguments& a) {
@@ -373,6 +361,7 @@ void DeclareBench(Syntax& syntax, Arguments& a) {
   syntax.JsonFlag();
   syntax.Planning();
   syntax.Caching();
+  syntax.Adapters();
 }
 
 void DeclareDoctor(Syntax& syntax, Arguments& a) {

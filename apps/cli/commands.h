@@ -18,7 +18,13 @@ struct ServeArguments {
   int max_requests = 128;
   double timeout = 1800;      // seconds
   double unload_after = 900;  // seconds; 0 is never
+  bool drop_oldest = false;
   double memory_mb = 0;       // 0 is what the system has to spare
+};
+
+struct LoraArgument {
+  std::string path;
+  std::optional<std::string> name;
 };
 
 // Options that the library checks are held as its JSON. The command line does not judge their values.
@@ -31,10 +37,14 @@ struct Arguments {
   std::optional<std::string> context;  // JSON
   std::optional<std::string> quant;
   std::optional<std::string> kv;
+  std::vector<LoraArgument> lora;
+  std::optional<std::string> lora_scale;  // JSON
+  std::optional<std::string> draft;
 
   std::optional<std::string> prompt;  // or the query
   std::vector<std::string> texts;
   std::optional<std::string> system;
+  std::optional<std::string> conversation;  // a path
   bool raw = false;
   bool logprobs = false;
   bool think = false;  // whether --think was given

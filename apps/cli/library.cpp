@@ -20,7 +20,7 @@ constexpr std::array kOptionKeys = {
     "frequency_penalty", "logit_bias", "seed",     "stop",    "top_logprobs",   "prompt",
     "generate",          "depth",      "parallel", "repeat",  "state_memory",   "truncate",
     "prompt_name",       "think",      "schema",   "grammar", "regex",          "tools",
-    "tool_choice"};
+    "tool_choice", "on_full", "draft", "speculate", "gpu_memory", "lora", "lora_scale"};
 
 class Watcher {
  public:

@@ -54,8 +54,28 @@ std::string Hint(const std::string& model) {
   return " Give a GGUF file, a model's folder, or a hub name in the form owner/repo[:QUANT].";
 }
 
-std::string LoadingOptions(const Arguments& arguments, const std::optional<std::string>& quant) {
+struct Weights {
+  std::string path;
+  std::optional<std::string> quant;  // to apply while loading
+};
+
+std::string LoraOption(const Arguments& arguments) {
+  std::vector<std::string> entries;
+  for (const auto& [path, name] : arguments.lora) {
+    JsonObject entry;
+    entry.Add("path", JsonString(path)).Add("name", name ? JsonString(*name) : "null");
+    entries.push_back(entry.Add("scale", arguments.lora_scale.value_or("null")).Dump());
+  }
+  return JsonArray(entries);
+}
+
+// Until the draft has been found, its name stands in for its path.
+std::string LoadingOptions(const Arguments& arguments, const std::optional<std::string>& quant,
+                           const std::optional<Weights>& draft = std::nullopt) {
   JsonObject options = arguments.machine;
+  if (!arguments.lora.empty()) options.Add("lora", LoraOption(arguments));
+  if (arguments.draft) options.Add("draft", JsonString(draft ? draft->path : *arguments.draft));
+  if (draft && draft->quant) options.Add("draft_quant", JsonString(*draft->quant));
   if (arguments.context) options.Add("context", *arguments.context);
   if (arguments.kv) options.Add("kv", JsonString(*arguments.kv));
   if (quant) options.Add("quant", JsonString(*quant));
@@ -94,6 +114,15 @@ hub::LocalModel Fetch(const Arguments& arguments, const hub::Name& name, hub::Ne
   }
 }
 
+Weights FindWeights(const Arguments& arguments, hub::Need need) {
+  std::optional<hub::Name> name = HubNameOf(arguments.model);
+  if (!name) return {arguments.model, arguments.quant};
+  // When quantising, --quant is what to write and not what to download.
+  if (need != hub::Need::kUnquantised) name = WithQuant(*name, arguments.quant);
+  const hub::LocalModel local = Fetch(arguments, *name, need);
+  return {local.path, QuantToApply(arguments, *name, local.is_gguf)};
+}
+
 }  // namespace
 
 std::optional<hub::Name> HubNameOf(const std::string& model) {
@@ -130,16 +159,15 @@ hub::Need NeedToInspect(const Arguments& arguments) {
 }
 
 Location LocateModel(const Arguments& arguments, hub::Need need) {
-  std::string path = arguments.model;
-  std::optional<std::string> quant = arguments.quant;
-  if (std::optional<hub::Name> name = HubNameOf(arguments.model)) {
-    // When quantising, --quant is what to write and not what to download.
-    if (need != hub::Need::kUnquantised) name = WithQuant(*name, arguments.quant);
-    const hub::LocalModel local = Fetch(arguments, *name, need);
-    path = local.path;
-    quant = QuantToApply(arguments, *name, local.is_gguf);
+  // A wrong path costs no download.
+  for (const LoraArgument& lora : arguments.lora) {
+    if (!os::Exists(lora.path)) throw Failure("The adapter " + lora.path + " does not exist." + Suggestion(lora.path));
   }
-  return {path, LoadingOptions(arguments, quant)};
+  if (arguments.draft) HubNameOf(*arguments.draft);
+  const Weights model = FindWeights(arguments, need);
+  std::optional<Weights> draft;
+  if (arguments.draft) draft = FindWeights({.model = *arguments.draft}, need);
+  return {model.path, LoadingOptions(arguments, model.quant, draft)};
 }
 
 Model OpenModel(const Arguments& arguments, hub::Need need) {

@@ -118,11 +118,12 @@ Scores ScoreWindows(const Model& model, const std::optional<Model>& against, con
   return scores;
 }
 
-// The other model runs as it is stored, so that --quant and --kv are what gets measured.
+// The other model runs as it is stored, so that --quant, --kv and --lora are what gets measured.
 Model OpenOther(Arguments arguments, const Json& description, const std::string& text,
                 const std::vector<int32_t>& ids) {
   const std::string both = arguments.model + " and " + *arguments.against;
   arguments.model = *arguments.against;
+  arguments.lora.clear();
   arguments.quant.reset();
   arguments.kv.reset();
   Model other = OpenModel(arguments, hub::Need::kWeights);

@@ -1,5 +1,6 @@
 #include "cli/chat.h"
 #include "cli/commands.h"
+#include "cli/history.h"
 #include "cli/input.h"
 #include "cli/library.h"
 #include "cli/locate.h"
@@ -37,6 +38,7 @@ std::string ReadPrompt(const Arguments& arguments) {
 void RefuseIdleFlags(const Arguments& arguments, bool chat) {
   for (const auto& [flag, given] : {std::pair{"--system", arguments.system.has_value()},
                                     {"--think", arguments.think},
+{"--conversation", arguments.conversation.has_value()},
                                     {"--tools", arguments.tools.has_value()},
                                     {"--parse-reply", arguments.parse_reply}}) {
     if (!arguments.raw || !given) continue;
@@ -55,15 +57,7 @@ void CheckRequestOptions(JsonObject request) {
   WithFlags([&] { RenderWithoutModel(request.Dump()); });
 }
 
-std::string RequestFor(const Arguments& arguments, JsonObject request, const std::string& prompt) {
-  if (arguments.raw) return request.Add("prompt", JsonString(prompt)).Dump();
-  std::vector<std::string> messages;
-  if (arguments.system) messages.push_back(Message("system", *arguments.system));
-  messages.push_back(Message("user", prompt));
-  return request.Add("messages", JsonArray(messages)).Dump();
-}
-
-std::string ResultOf(const Reply& reply, bool logprobs) {
+std::string ResultOf(const Reply& reply, const Arguments& arguments, const Json& restored) {
   JsonObject result;
   result.Add("text", JsonString(reply.text)).Add("tokens", JsonArray(reply.tokens));
   std::vector<std::string> calls;
@@ -74,10 +68,14 @@ std::string ResultOf(const Reply& reply, bool logprobs) {
   }
   result.Add("reasoning", JsonString(reply.reasoning)).Add("tool_calls", JsonArray(calls));
   for (const char* key :
-       {"finish_reason", "context_full", "prompt_tokens", "cached_tokens", "device", "seed", "timings"}) {
+       {"finish_reason", "context_full", "prompt_tokens", "cached_tokens", "dropped_messages", "drafted_tokens", "accepted_tokens", "device", "seed", "timings"}) {
     result.Add(key, reply.last_event[key].Dump());
   }
-  return result.Add("logprobs", logprobs ? JsonArray(reply.logprobs) : "null").Dump();
+  if (arguments.conversation) {
+    result.Add("restored_tokens", std::to_string(restored["restored_tokens"].Count()));
+    result.Add("rebuild_reason", restored["rebuild_reason"].Dump());
+  }
+  return result.Add("logprobs", arguments.logprobs ? JsonArray(reply.logprobs) : "null").Dump();
 }
 
 }  // namespace
@@ -88,6 +86,7 @@ void RunCommand(const Arguments& arguments) {
   const JsonObject options = ReplyOptions(arguments);
   CheckRequestOptions(options);
   HubNameOf(arguments.model);  // a wrong path is reported before any wait for the prompt
+  if (arguments.conversation) CheckConversationFile(*arguments.conversation);
   const std::string prompt = chat ? "" : ReadPrompt(arguments);
 
   const Model model = OpenModel(arguments, hub::Need::kWeights);
@@ -97,10 +96,22 @@ void RunCommand(const Arguments& arguments) {
   }
   if (chat) return Chat(model, description, arguments, options);
 
-  const Reply reply =
-      ReadReply(WithFlags([&] { return model.Generate(RequestFor(arguments, options, prompt)); }), !arguments.json);
+  History history(model, arguments, options);
+  const std::string message = history.MessageFor(prompt);
+  if (const size_t calls = history.unanswered().size(); calls > 1) {
+    history.Add(message);
+    history.Save();
+    Note("That result was saved. The reply waits for that of " + history.unanswered().front().name + ".");
+    if (arguments.json) PrintJson(JsonObject().Add("unanswered_calls", std::to_string(calls - 1)).Dump());
+    return;
+  }
+  const auto start = [&] {
+    return arguments.raw ? model.Generate(JsonObject(options).Add("prompt", JsonString(prompt)).Dump())
+                         : history.Start(message);
+  };
+  const Reply reply = ReadReply(WithFlags(start), !arguments.json);
   if (arguments.json) {
-    PrintJson(ResultOf(reply, arguments.logprobs));
+    PrintJson(ResultOf(reply, arguments, history.restored()));
   } else if (reply.calls.empty()) {
     Print("\n");
   } else {
@@ -110,6 +121,11 @@ void RunCommand(const Arguments& arguments) {
     Note("The context is full, so the reply was cut. --context allows a longer one.");
   } else if (reply.cut() && (arguments.constrained() || arguments.tools)) {
     Note("The reply was cut at --max-tokens, so it is not complete.");
+  }
+  if (history.Add(message, reply)) {
+    history.Save();
+  } else if (arguments.conversation) {
+    Note("The reply has no text, so " + *arguments.conversation + " was left as it is.");
   }
   os::ThrowIfInterrupted();
 }

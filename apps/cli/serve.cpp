@@ -69,6 +69,7 @@ std::vector<server::ServedModel> NameModels(const std::vector<std::string>& word
 // Downloads happen here and never later, and a model that cannot run stops the server from starting.
 void PrepareModel(Arguments arguments, server::ServedModel& model) {
   arguments.model = model.path;
+  model.drop_oldest = arguments.serve.drop_oldest;
   const auto describe = [&] {
     const Location location = LocateModel(arguments, hub::Need::kWeights);
     model.path = location.path;
@@ -104,7 +105,13 @@ void ServeCommand(const Arguments& arguments) {
   std::vector<server::ServedModel> models = NameModels(arguments.names);
   // The port is taken first, so that a slip costs no download.
   auto listener = std::make_unique<server::HttpServer>(host, options.port, LimitsOf(options));
-  for (server::ServedModel& model : models) PrepareModel(arguments, model);
+  Arguments loading = arguments;
+  for (server::ServedModel& model : models) {
+    PrepareModel(loading, model);
+    // An adapter or a draft suits one model, which is the first.
+    loading.lora.clear();
+    loading.draft.reset();
+  }
 
   server::Metrics metrics;
   std::optional<uint64_t> memory_bytes;

@@ -20,6 +20,8 @@ ApiError FromLibrary(const Error& error) {
       return {429, error.what(), "", "rate_limit_exceeded"};
     case LODGER_ERROR_OUT_OF_MEMORY:
       return {503, error.what()};
+    case LODGER_ERROR_DEVICE:
+      return {503, error.what(), "", kDeviceFailed};
     default:
       return {500, error.what()};
   }

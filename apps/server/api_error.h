@@ -12,6 +12,8 @@ enum class Api { kOpenAi, kAnthropic };
 // nginx's status for a client that left. It reaches only the metrics.
 inline constexpr int kClientLeft = 499;
 
+inline constexpr const char* kDeviceFailed = "device_failed";
+
 struct ApiError : std::runtime_error {
   ApiError(int http_status, const std::string& message, std::string field = "", std::string name = "")
       : std::runtime_error(message), status(http_status), param(std::move(field)), code(std::move(name)) {}

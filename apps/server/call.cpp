@@ -53,6 +53,15 @@ void Call::Count(Metric metric, double value) const {
   workload_.metrics.Add(metric, Label("model", served_->id), value);
 }
 
+ApiError Call::Fail() const {
+  ApiError error = CurrentError();
+  if (error.code == kDeviceFailed && lease_) {
+    Note(error.what());
+    workload_.pool.MarkFailed(*served_);
+  }
+  return error;
+}
+
 void Call::End(int status) noexcept {
   if (std::exchange(ended_, true)) return;
   lease_.reset();

@@ -46,6 +46,8 @@ class Call {
   void Count(Metric metric, double value) const;
   double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
 
+  // Inside a catch block: the error for the client. After that of a device, the model will be loaded anew.
+  ApiError Fail() const;
   // Gives up the model and the place, before the last bytes are sent, so that the client's next request finds them
   // free. Only the first call counts.
   void End(int status) noexcept;

@@ -83,7 +83,7 @@ void ReadChatTools(Fields& body, Order& order) {
 
 Response ChatCompletions(const std::shared_ptr<Call>& call, Fields& body) {
   const ServedModel& model = call->Choose(body.String("model"), "generate");
-  Order order = ReadChoiceOrder(body);
+  Order order = ReadChoiceOrder(body, model);
   ReadReasoningEffort(body, "reasoning_effort", model, order);
   SetChat(body, ChatMessages(body), order);
   ReadChatTools(body, order);

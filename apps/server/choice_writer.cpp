@@ -34,8 +34,8 @@ std::string ChoiceUsage(const Tally& total) {
 
 }  // namespace
 
-Order ReadChoiceOrder(Fields& body) {
-  Order order = ReadOrder(body);
+Order ReadChoiceOrder(Fields& body, const ServedModel& model) {
+  Order order = ReadOrder(body, model);
   order.choices = body.Integer("n", 1, kMostChoices).value_or(1);
   body.Forward({"max_tokens", "stop", "response_format"}, order.request);
   IgnoreOpenAiMetadata(body);

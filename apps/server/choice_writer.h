@@ -10,7 +10,7 @@
 namespace lodger::app::server {
 
 // The keys that both routes have.
-Order ReadChoiceOrder(Fields& body);
+Order ReadChoiceOrder(Fields& body, const ServedModel& model);
 
 class ChoiceWriter : public Writer {
  public:

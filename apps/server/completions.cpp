@@ -77,7 +77,7 @@ std::vector<Json> PromptsOf(const Json& prompt) {
 
 Response Completions(const std::shared_ptr<Call>& call, Fields& body) {
   const ServedModel& model = call->Choose(body.String("model"), "generate");
-  Order order = ReadChoiceOrder(body);
+  Order order = ReadChoiceOrder(body, model);
   if (body.Take("max_tokens").is_null()) order.request.Add("max_tokens", "16");
   const std::optional<int64_t> logprobs = body.Integer("logprobs", 0, kMostTopLogprobs);
   if (logprobs) order.request.Add("top_logprobs", std::to_string(*logprobs));

@@ -89,7 +89,7 @@ class Replies {
       }
       out += Finish();
     } catch (const std::exception&) {
-      const ApiError error = CurrentError();
+      const ApiError error = call_->Fail();
       status = error.status;
       out = writer_->Fail(error);
     }
@@ -122,6 +122,9 @@ class Replies {
       if (event["stop_sequence"].is_string()) tally.stop_sequence = event["stop_sequence"].Text();
       tally.context_full = event["context_full"].Flag();
       tally.reasoning_tokens = event["reasoning_tokens"].Count();
+      tally.dropped_messages = event["dropped_messages"].Count();
+      tally.drafted_tokens = event["drafted_tokens"].Count();
+      tally.accepted_tokens = event["accepted_tokens"].Count();
       tally.prompt_ms = event["timings"]["prompt_ms"].Number();
       tally.generate_ms = event["timings"]["generate_ms"].Number();
       if (!logprobs.empty() && EndsReply(logprobs.back()["id"])) logprobs.pop_back();  // as OpenAI leaves it out

@@ -22,6 +22,7 @@ struct Order {
   std::optional<int64_t> seed;       // of the first choice
   bool stream = false;
   bool ignore_eos = false;
+  bool drop_oldest = false;  // for a chat that has no "on_full"
   std::vector<std::pair<std::string, std::string>> names;  // the library's keys that the client spelt otherwise
 };
 
@@ -52,6 +53,9 @@ struct Tally {
   std::optional<std::string> stop_sequence;
   bool context_full = false;
   uint64_t reasoning_tokens = 0;
+  uint64_t dropped_messages = 0;
+  uint64_t drafted_tokens = 0;
+  uint64_t accepted_tokens = 0;
   double prompt_ms = 0;
   double generate_ms = 0;
 

@@ -210,7 +210,7 @@ void ReadConversation(Fields& body, Order& order) {
 
 Response Messages(const std::shared_ptr<Call>& call, Fields& body) {
   const ServedModel& model = call->Choose(body.String("model"), "generate");
-  Order order = ReadOrder(body);
+  Order order = ReadOrder(body, model);
   body.Required("max_tokens");
   body.Forward({"max_tokens"}, order.request);
   if (const Json stops = body.Take("stop_sequences"); !stops.is_null()) order.request.Add("stop", stops.Dump());
@@ -221,8 +221,10 @@ Response Messages(const std::shared_ptr<Call>& call, Fields& body) {
 }
 
 Response CountMessageTokens(const std::shared_ptr<Call>& call, Fields& body) {
+  const ServedModel& model = call->Choose(body.String("model"), "generate");
   Order order;
-  ReadThinking(body, call->Choose(body.String("model"), "generate"), order);
+  ReadAdapter(body, model, order.request);
+  ReadThinking(body, model, order);
   ReadConversation(body, order);
   return {.body = JsonObject().Add("input_tokens", std::to_string(CountPromptTokens(*call, order))).Dump()};
 }

@@ -43,6 +43,14 @@ bool HasThinkSwitch(const Model& model) {
   }
 }
 
+// A model that falls back to the CPU tells so only once it has loaded.
+void NoteNewWarnings(const Model& model, const ServedModel& served) {
+  const std::vector<Json> known = served.description["warnings"].Items();
+  for (const Json& warning : Json::Parse(model.Describe(R"({"brief":true})"), "The description")["warnings"].Items()) {
+    if (std::ranges::count(known, warning.Text(), &Json::Text) == 0) Note(warning.Text());
+  }
+}
+
 std::string RoutesOf(std::string_view task) {
   if (task == "embed") return "/v1/embeddings";
   return task == "rerank" ? "/v1/rerank" : "/v1/chat/completions, /v1/completions, /v1/responses or /v1/messages";
@@ -56,6 +64,13 @@ void ServedModel::Describe() {
   if (!description["runnable"].Flag()) throw Failure(description["problem"].Text());
   task = description["task"].Text();
   has_think_switch = HasThinkSwitch(model);
+  adapters.clear();
+  for (const Json& adapter : description["lora"].Items()) adapters.push_back(adapter["name"].Text());
+}
+
+std::optional<std::string> ServedModel::AdapterIn(std::string_view model_name) const {
+  const auto found = std::ranges::find_if(adapters, [&](const std::string& name) { return IdWith(name) == model_name; });
+  return found != adapters.end() ? std::optional(*found) : std::nullopt;
 }
 
 ModelPool::ModelPool(std::vector<ServedModel> models, std::optional<uint64_t> memory_bytes, Metrics& metrics)
@@ -74,7 +89,8 @@ const ServedModel& ModelPool::Find(const std::optional<std::string>& name, std::
   const auto suits = [&](const ServedModel& model) { return task.empty() || model.task == task; };
   const auto has_id = [&](const ServedModel& model) { return model.id == name; };
   const auto has_alias = [&](const ServedModel& model) {
-    return std::find(model.aliases.begin(), model.aliases.end(), name) != model.aliases.end();
+    return std::find(model.aliases.begin(), model.aliases.end(), name) != model.aliases.end() ||
+ (name && model.AdapterIn(*name));
   };
   auto found =
       name ? std::find_if(models_.begin(), models_.end(), has_id) : std::find_if(models_.begin(), models_.end(), suits);
@@ -126,7 +142,8 @@ ModelPool::Lease ModelPool::Acquire(const ServedModel& model, const std::functio
                                     const std::function<void(const Model&)>& load) {
   Slot& slot = slots_[IndexOf(model)];
   Lock lock(mutex_);
-  WaitUntil(lock, check, [&] { return !slot.leaving; });
+  WaitUntil(lock, check, [&] { return !slot.leaving && (!slot.failed || (slot.users == 0 && !changing_)); });
+  if (slot.failed) UnloadAlone(lock, IndexOf(model), "because its device failed");
   ++slot.users;
   const auto leave = [this, &slot] {
     --slot.users;
@@ -185,6 +202,7 @@ void ModelPool::Load(Lock& lock, size_t index, const std::function<void()>& chec
     try {
       model = std::make_unique<Model>(served.path, served.options);
       load(*model);
+      NoteNewWarnings(*model, served);
     } catch (const Error& error) {
       Note(error.what());  // it names files, which are not the client's business
       throw ApiError(503, "The model " + Quoted(served.id) + " could not be loaded. The server's log says why.");
@@ -197,6 +215,7 @@ void ModelPool::Load(Lock& lock, size_t index, const std::function<void()>& chec
 
 void ModelPool::Unload(Lock& lock, size_t index, const std::string& reason) {
   const std::unique_ptr<Model> model = std::move(slots_[index].model);
+  slots_[index].failed = false;
   Unlocked(lock, [&] {
     model->Close();
     metrics_.Add(Metric::kModelLoaded, Label("model", models_[index].id), -1);
@@ -204,17 +223,26 @@ void ModelPool::Unload(Lock& lock, size_t index, const std::string& reason) {
   });
 }
 
+void ModelPool::UnloadAlone(Lock& lock, size_t index, const std::string& reason) {
+  changing_ = true;
+  const AtExit done([this] {
+    changing_ = false;
+    changed_.notify_all();
+  });
+  Unload(lock, index, reason);
+}
+
+void ModelPool::MarkFailed(const ServedModel& model) {
+  const std::lock_guard lock(mutex_);
+  slots_[IndexOf(model)].failed = true;
+}
+
 void ModelPool::UnloadIdle(Clock::duration idle) {
   Lock lock(mutex_);
   for (size_t index = 0; index < slots_.size() && !changing_; ++index) {
     const Slot& slot = slots_[index];
     if (!slot.model || slot.users > 0 || Clock::now() - slot.last_use < idle) continue;
-    changing_ = true;
-    const AtExit done([this] {
-      changing_ = false;
-      changed_.notify_all();
-    });
-    Unload(lock, index, "because it was idle");
+    UnloadAlone(lock, index, "because it was idle");
   }
 }
 

@@ -22,14 +22,19 @@ struct ServedModel {
   std::vector<std::string> aliases;
   std::string path;
   std::string options;  // for loading
+  bool drop_oldest = false;  // for a chat that has no "on_full"
 
   // These come from Describe.
   Json description;
   std::string task;
   bool has_think_switch = false;
+  std::vector<std::string> adapters;
 
   // Reads the model's files, but no weights. Throws Failure if it cannot run.
   void Describe();
+  // Clients that can choose only a model name an adapter as MODEL:NAME.
+  std::string IdWith(const std::string& adapter) const { return id + ":" + adapter; }
+  std::optional<std::string> AdapterIn(std::string_view model_name) const;
 };
 
 class ModelPool {
@@ -48,6 +53,8 @@ class ModelPool {
   // Waits for the model, and calls `check` meanwhile, which throws to give up. `load` makes an open model ready.
   Lease Acquire(const ServedModel& model, const std::function<void()>& check,
                 const std::function<void(const Model&)>& load);
+  // For the holder of a lease: the model's device has failed, so the next request loads it anew.
+  void MarkFailed(const ServedModel& model);
   void UnloadIdle(Clock::duration idle);
   // Copies what each model is doing into the metrics.
   void ReportActivity() const;
@@ -59,6 +66,7 @@ class ModelPool {
     std::unique_ptr<Model> model;  // if it is loaded
     size_t users = 0;              // those waiting for the load too, so that it is not unloaded before they have run
     bool leaving = false;          // takes no new users
+    bool failed = false;  // nor does it then
     Clock::time_point last_use;
 
     Json Activity() const;
@@ -70,6 +78,7 @@ class ModelPool {
   void Load(Lock& lock, size_t index, const std::function<void()>& check,
             const std::function<void(const Model&)>& load);
   void Unload(Lock& lock, size_t index, const std::string& reason);
+  void UnloadAlone(Lock& lock, size_t index, const std::string& reason);
 
   const std::vector<ServedModel> models_;
   uint64_t memory_bytes_;

@@ -12,8 +12,22 @@ void AppendParagraph(std::string& text, const std::string& more) {
 
 }  // namespace
 
-Order ReadOrder(Fields& body) {
+void ReadAdapter(Fields& body, const ServedModel& model, JsonObject& request) {
+  const Json given = body.Take("lora");
+  const std::optional<std::string> named = model.AdapterIn(body.json()["model"].Text());
+  if (named && !given.is_null() && given.Text() != *named) Refuse("lora", R"(and "model" disagree. Give only one.)");
+  if (named) {
+    request.Add("lora", JsonString(*named));
+  } else if (!given.is_null() || model.adapters.size() > 1) {
+    request.Add("lora", given.is_null() ? "false" : given.Dump());
+  }
+  body.Forward({"lora_scale"}, request);
+}
+
+Order ReadOrder(Fields& body, const ServedModel& model) {
   Order order;
+  order.drop_oldest = model.drop_oldest;
+  ReadAdapter(body, model, order.request);
   order.stream = body.Bool("stream").value_or(false);
   order.seed = body.Integer("seed", INT64_MIN, INT64_MAX);
   order.ignore_eos = body.Bool("ignore_eos").value_or(false);
@@ -128,7 +142,8 @@ void SetChat(Fields& body, const std::string& messages, Order& order) {
     if (ours == "think" && !body.Take("think").is_null()) Refuse(theirs, R"(does what "think" does. Give only one.)");
   }
   order.request.Add("messages", messages).Add("parse_reply", "true");
-  body.Forward({"think", "documents", "chat_template_kwargs"}, order.request);
+  body.Forward({"think", "documents", "chat_template_kwargs", "on_full"}, order.request);
+  if (order.drop_oldest && body.Take("on_full").is_null()) order.request.Add("on_full", R"("drop-oldest")");
 }
 
 }  // namespace lodger::app::server

@@ -13,8 +13,10 @@ namespace lodger::app::server {
 inline constexpr int64_t kMostTokens = INT32_MAX;
 inline constexpr int64_t kMostTopLogprobs = 20;
 
-// "stream", sampling and constraints, under the library's names.
-Order ReadOrder(Fields& body);
+// "stream", the adapter, sampling and constraints, under the library's names.
+Order ReadOrder(Fields& body, const ServedModel& model);
+// From "lora" or the name in "model". The library takes only a name from a request, and never a path.
+void ReadAdapter(Fields& body, const ServedModel& model, JsonObject& request);
 
 // OpenAI's keys for billing, routing and its own caches.
 void IgnoreOpenAiMetadata(Fields& body);

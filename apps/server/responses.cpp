@@ -22,7 +22,7 @@ class ResponseWriter final : public BlockWriter {
     echo("text", R"({"format":{"type":"text"}})");
     echo("tool_choice", R"("auto")");
     echo("tools", "[]");
-    echo("truncation", R"("disabled")");
+    echo("truncation", model.drop_oldest ? R"("auto")" : R"("disabled")");
   }
 
   // The SDK raises on an event with an "error" member, and the others are those of the API's own error event.
@@ -242,7 +242,11 @@ Response Responses(const std::shared_ptr<Call>& call, Fields& body) {
     if (!body.Take(key).is_null())
       Refuse(key, R"(is not supported: nothing is stored here. Send every turn in "input".)");
   }
-  Order order = ReadOrder(body);
+  Order order = ReadOrder(body, model);
+  if (const std::string truncation = body.Choice("truncation", {"auto", "disabled"}, ""); !truncation.empty()) {
+    if (!body.Take("on_full").is_null()) Refuse("truncation", R"(does what "on_full" does. Give only one.)");
+    order.drop_oldest = truncation == "auto";
+  }
   if (std::optional<Fields> reasoning = body.Object("reasoning")) {
     ReadReasoningEffort(*reasoning, "effort", model, order);
     reasoning->Ignore({"summary", "generate_summary"});  // the reasoning itself is given
@@ -259,7 +263,6 @@ Response Responses(const std::shared_ptr<Call>& call, Fields& body) {
   IgnoreOpenAiMetadata(body);
   body.Ignore({"stream_options", "max_tool_calls"});  // the second counts only hosted tools
   body.OnlyAs("background", "false");
-  body.OnlyAs("truncation", R"("disabled")");
   body.RefuseOthers();
   return Generate(call, order, std::make_unique<ResponseWriter>(order.stream, model, body.json()));
 }

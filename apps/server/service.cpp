@@ -88,7 +88,7 @@ Response Service::Answer(Exchange& exchange) const {
     origin = guards_.CheckOrigin(exchange);
     response = exchange.method() == "OPTIONS" && !origin.empty() ? Preflight() : Route(exchange, call);
   } catch (const std::exception&) {
-    response = ErrorResponse(exchange, CurrentError());
+    response = ErrorResponse(exchange, call->Fail());
   }
   if (!response.stream) call->End(response.status);
   response.headers.emplace_back("Cache-Control", "no-store");
@@ -122,7 +122,9 @@ Response Service::Route(Exchange& exchange, const std::shared_ptr<Call>& call) c
   }
   if (!route.post) {
     if (path.size() <= kModelPrefix.size()) return {.body = ModelList(ApiOf(exchange))};
-    return {.body = ModelJson(ApiOf(exchange), workload_.pool.Find(path.substr(kModelPrefix.size()), ""))};
+    const std::string name = path.substr(kModelPrefix.size());
+    const ServedModel& model = workload_.pool.Find(name, "");
+    return {.body = ModelJson(ApiOf(exchange), model, model.AdapterIn(name) ? name : model.id)};
   }
   // The body comes first, so that a slow sender holds no place.
   const std::string text = exchange.ReadBody();
@@ -131,16 +133,16 @@ Response Service::Route(Exchange& exchange, const std::shared_ptr<Call>& call) c
   return route.post(call, body);
 }
 
-std::string Service::ModelJson(Api api, const ServedModel& model) const {
+std::string Service::ModelJson(Api api, const ServedModel& model, const std::string& id) const {
   const std::string context = model.description["context"].Dump();
   JsonObject json;
-  json.Add("id", JsonString(model.id));
+  json.Add("id", JsonString(id));
   if (api == Api::kOpenAi) {
     json.Add("object", R"("model")").Add("created", start_time_).Add("owned_by", R"("lodger")");
   } else {
     // The API's own value for a release date that is not known.
     json.Add("type", R"("model")")
-        .Add("display_name", JsonString(model.id))
+        .Add("display_name", JsonString(id))
         .Add("created_at", R"("1970-01-01T00:00:00Z")");
     json.Add("lifecycle", R"("active")").Add("max_input_tokens", context);
   }
@@ -155,12 +157,15 @@ std::string Service::ModelJson(Api api, const ServedModel& model) const {
 std::string Service::ModelList(Api api) const {
   const std::vector<ServedModel>& models = workload_.pool.models();
   std::vector<std::string> items;
-  items.reserve(models.size());
-  for (const ServedModel& model : models) items.push_back(ModelJson(api, model));
+  std::string last_id;
+  for (const ServedModel& model : models) {
+    items.push_back(ModelJson(api, model, last_id = model.id));
+    for (const std::string& adapter : model.adapters) items.push_back(ModelJson(api, model, last_id = model.IdWith(adapter)));
+  }
   JsonObject list;
   list.Add("data", JsonArray(items));
   if (api == Api::kOpenAi) return list.Add("object", R"("list")").Dump();
-  list.Add("first_id", JsonString(models.front().id)).Add("last_id", JsonString(models.back().id));
+  list.Add("first_id", JsonString(models.front().id)).Add("last_id", JsonString(last_id));
   return list.Add("has_more", "false").Dump();
 }
 

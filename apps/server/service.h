@@ -19,7 +19,7 @@ class Service {
 
  private:
   Response Route(Exchange& exchange, const std::shared_ptr<Call>& call) const;
-  std::string ModelJson(Api api, const ServedModel& model) const;
+  std::string ModelJson(Api api, const ServedModel& model, const std::string& id) const;
   std::string ModelList(Api api) const;
 
   Guards guards_;

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "common/text.h"
+#include "server/orders.h"
 #include "server/routes.h"
 
 namespace lodger::app::server {
@@ -84,6 +85,7 @@ Response Embeddings(const std::shared_ptr<Call>& call, Fields& body) {
   const bool base64 = body.Choice("encoding_format", {"float", "base64"}, "float") == "base64";
   JsonObject request;
   body.Forward({"input", "normalize", "truncate", "prompt_name"}, request);
+  ReadAdapter(body, call->served(), request);
   body.Ignore({"user", "metadata"});
   body.RefuseOthers();
 
@@ -121,6 +123,7 @@ Response Rerank(const std::shared_ptr<Call>& call, Fields& body) {
   JsonObject request;
   request.Add("query", JsonString(body.RequiredString("query"))).Add("documents", JsonArray(texts));
   body.Forward({"truncate", "prompt_name"}, request);
+  ReadAdapter(body, call->served(), request);
   body.Ignore({"user", "metadata"});
   body.RefuseOthers();
 

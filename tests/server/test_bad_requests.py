@@ -39,7 +39,7 @@ REFUSED = [
     (COMPLETIONS, {"prompt": [10**6]}, "1000000"),
     (RESPONSES, {"previous_response_id": "resp_1"}, '"previous_response_id"'),
     (RESPONSES, {"max_output_tokens": -1}, '"max_output_tokens"'),
-    (RESPONSES, {"truncation": "auto"}, '"truncation"'),
+    (RESPONSES, {"truncation": "middle"}, '"truncation"'),
     (RESPONSES, {"tools": [{"type": "web_search"}]}, "tools[0].type"),
     (RESPONSES, {"input": IMAGE}, "input[0].content[0].type"),
     (RESPONSES, {"text": {"format": {"type": "json_schema", "name": "x", "schema": BAD_SCHEMA}}}, "age"),

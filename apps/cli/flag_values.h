@@ -1,0 +1,20 @@
+// The values of flags, from what people type to what the library takes. Each function throws UsageError.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/commands.h"
+
+namespace lodger::app {
+
+// These four give JSON text.
+std::string NumberOf(const std::string& flag, const std::string& text);
+std::string BytesOf(const std::string& flag, const std::string& text);
+const char* SwitchOf(const std::string& flag, const std::string& text);
+std::string LogitBiasOf(const std::vector<std::string>& values);
+
+std::string CheckedText(const std::string& name, const std::string& text);
+LoraArgument LoraOf(const std::string& word);
+
+}  // namespace lodger::app
