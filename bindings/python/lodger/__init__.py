@@ -14,11 +14,13 @@ if TYPE_CHECKING:
     from lodger._conversation import Conversation
     from lodger._doctor.report import libinfo
     from lodger._errors import (
+        BadConversationError,
         BadModelError,
         BadReplyError,
         BusyError,
         ClosedError,
         ContextFullError,
+        DeviceError,
         DownloadError,
         FileError,
         InvalidTypeError,
@@ -34,7 +36,7 @@ if TYPE_CHECKING:
     from lodger._model import Model
     from lodger._options import ChatOptions, EmbedOptions, LoadOptions, RerankOptions, SamplingOptions
     from lodger._replies import Piece, Reply, ToolCall
-    from lodger._results import Embeddings, Progress, Ranking
+    from lodger._results import Embeddings, Progress, Ranking, Restored
     from lodger._streams import AsyncStream, Stream
 else:
     _MODULES = {
@@ -43,7 +45,7 @@ else:
         "Model": "_model",
         **dict.fromkeys(("ChatOptions", "EmbedOptions", "LoadOptions", "RerankOptions", "SamplingOptions"), "_options"),
         **dict.fromkeys(("Piece", "Reply", "ToolCall"), "_replies"),
-        **dict.fromkeys(("Embeddings", "Progress", "Ranking"), "_results"),
+        **dict.fromkeys(("Embeddings", "Progress", "Ranking", "Restored"), "_results"),
         **dict.fromkeys(("AsyncStream", "Stream"), "_streams"),
     }
 
@@ -60,6 +62,7 @@ else:
 
 __all__ = [
     "AsyncStream",
+    "BadConversationError",
     "BadModelError",
     "BadReplyError",
     "BusyError",
@@ -67,6 +70,7 @@ __all__ = [
     "ClosedError",
     "ContextFullError",
     "Conversation",
+    "DeviceError",
     "DownloadError",
     "EmbedOptions",
     "Embeddings",
@@ -85,6 +89,7 @@ __all__ = [
     "Ranking",
     "Reply",
     "RerankOptions",
+    "Restored",
     "SamplingOptions",
     "Stream",
     "TemplateError",

@@ -29,6 +29,14 @@ class BadModelError(LodgerError):
     """The file is damaged, or is not a model."""
 
 
+class BadConversationError(LodgerError):
+    """The file is damaged, or is not a saved conversation. It has been left as it is."""
+
+
+class DeviceError(LodgerError):
+    """A GPU or its driver failed. Close the model, and open it again."""
+
+
 class UnsupportedError(LodgerError):
     """The input is sound, but needs something that this build lacks."""
 
@@ -88,6 +96,8 @@ BY_CODE: dict[int, type[LodgerError]] = {
     11: ClosedError,
     12: ClosedError,
     14: BusyError,
+    15: DeviceError,
+    16: BadConversationError,
 }
 
 # Tracebacks and pickles then use the public names.

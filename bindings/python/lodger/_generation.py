@@ -10,6 +10,7 @@ from lodger._replies import Piece, Reply, ToolCall, ToolCallDelta, attach
 from lodger._requests import Request
 
 _SUMMARY_KEYS = ("finish_reason", "context_full", "prompt_tokens", "cached_tokens", "device", "seed", "timings")
+_COUNT_KEYS = ("dropped_messages", "drafted_tokens", "accepted_tokens")
 
 
 class Generation:
@@ -73,7 +74,7 @@ class Generation:
                 "".join(each.text for each in self.pieces),
                 [token for each in self.pieces for token in each.tokens],
                 None if piece.logprobs is None else [entry for each in self.pieces for entry in each.logprobs or ()],
-                **{key: event[key] for key in _SUMMARY_KEYS},
+                **{key: event[key] for key in _SUMMARY_KEYS + _COUNT_KEYS},
                 reasoning="".join(each.reasoning for each in self.pieces),
                 tool_calls=self._calls(),
             )

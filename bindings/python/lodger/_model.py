@@ -36,7 +36,7 @@ from lodger._pooling import PooledRun, embed_request, rerank_request
 from lodger._replies import Reply, T
 from lodger._requests import Request, make_request
 from lodger._results import Embeddings, Progress, ProgressCallback, Ranking
-from lodger._source import Source
+from lodger._source import Source, lora_entry
 from lodger._streams import AsyncStream, Stream
 from lodger._waiting import wait_for, wait_if_long
 
@@ -53,8 +53,8 @@ class Model:
     `progress` is called while the model downloads and loads, and stops that by raising. With `weights=False` none are
     loaded, and the model can only tokenise, render prompts, describe itself and be saved.
 
-    The options are device, threads, context, quant, kv, cache_dir, no_cache, available_memory, state_memory and
-    max_waiting.
+    The options are device, threads, context, quant, kv, cache_dir, no_cache, available_memory, state_memory,
+    max_waiting, gpu_memory, lora, lora_scale, draft and speculate.
     """
 
     def __init__(
@@ -116,9 +116,9 @@ class Model:
         With a class or a JSON Schema as `schema`, the reply is JSON that fits it, and has the instance as `value`.
 
         The options are max_tokens, temperature, top_k, top_p, min_p, repeat_penalty, presence_penalty,
-        frequency_penalty, logit_bias, seed, stop, logprobs, ignore_eos, regex and grammar. A chat adds tools (typed
-        functions or dicts), tool_choice, parallel_tool_calls, parse_reply, documents, think, chat_template,
-        chat_template_kwargs, add_generation_prompt and continue_final_message.
+        frequency_penalty, logit_bias, seed, stop, logprobs, ignore_eos, regex, grammar, lora and lora_scale. A chat
+        adds tools (typed functions or dicts), tool_choice, parallel_tool_calls, parse_reply, documents, think,
+        chat_template, chat_template_kwargs, add_generation_prompt, continue_final_message and on_full.
         """
         with self.stream(prompt, system=system, raw=raw, schema=schema, **options) as stream:
             return stream.reply()
@@ -169,17 +169,17 @@ class Model:
     ) -> Conversation:
         """Starts a chat that keeps its history. The options are the defaults of each turn."""
         self._require_weights()
-        return Conversation(self._prepare, messages, system, schema, options)
+        return Conversation(self._prepare, self._use_file, messages, system, schema, options)
 
     def embed(self, texts: Texts, **options: Unpack[EmbedOptions]) -> Embeddings:
         """A vector for each text, the same whatever the others are. One str counts as a list of one.
 
-        The options are truncate, prompt_name and normalize.
+        The options are truncate, prompt_name, normalize, lora and lora_scale.
         """
         return self._pool("lodger_embed", embed_request(texts, options)).wait(PooledRun.embeddings)
 
     def rerank(self, query: str, documents: Iterable[str], **options: Unpack[RerankOptions]) -> Ranking:
-        """Scores how well each document answers the query. The options are truncate and prompt_name."""
+        """Scores how well each document answers the query. The options are `embed`'s, but for normalize."""
         return self._pool("lodger_rerank", rerank_request(query, documents, options)).wait(PooledRun.ranking)
 
     def aembed(self, texts: Texts, **options: Unpack[EmbedOptions]) -> Coroutine[Any, Any, Embeddings]:
@@ -253,6 +253,15 @@ class Model:
         finally:
             writer.end("lodger_model_close")
 
+    def add_lora(self, path: Path, *, name: str | None = None, scale: float | None = None) -> dict[str, Any]:
+        """Adds a PEFT folder or a GGUF adapter, which a request's `lora` can then name, and describes it."""
+        check_type("path", path, Path)
+        check_type("name", name, str | None)
+        check_type("scale", scale, float | None)
+        self._require_open()
+        entry = encode_json(lora_entry({"path": path, "name": name}, scale))
+        return dict(json.loads(wait_for(lambda: self._handle.fetch("lodger_model_add_lora", entry, len(entry))).copy()))
+
     def trim(self) -> None:
         """Gives back the memory that can be taken again when it is needed. Results do not change."""
         wait_for(lambda: self._handle.call("lodger_model_trim"))
@@ -270,6 +279,11 @@ class Model:
     def _prepare(self, request: Request) -> Generation:
         self._require_weights()
         return Generation(self._handle, request)
+
+    def _use_file(self, function: str, path: Path, request: bytes) -> Any:
+        name = os.fsencode(decode_path("path", path))
+        self._require_weights()
+        return json.loads(wait_for(lambda: self._handle.fetch(function, name, len(name), request, len(request))).copy())
 
     def _pool(self, function: str, request: bytes) -> PooledRun:
         self._require_weights()

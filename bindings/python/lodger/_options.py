@@ -32,6 +32,8 @@ Prompt = str | Sequence[Message] | Sequence[int]
 # OpenAI's definition, or a function whose parameters have types.
 Tool = Mapping[str, Any] | Callable[..., Any]
 JsonSchema = Mapping[str, Any]
+# A path, or a dict with a "path" and perhaps a "name" and a "scale".
+Lora = Path | Mapping[str, Any]
 # One text or several, each of which may be token ids.
 Texts = str | Iterable[str | Iterable[int]]
 
@@ -49,9 +51,19 @@ class LoadOptions(TypedDict, total=False):
     available_memory: int | None
     state_memory: int | None
     max_waiting: int | None
+    gpu_memory: int | None
+    lora: Lora | Sequence[Lora] | None
+    lora_scale: float | None
+    draft: Path | None
+    speculate: str | None
 
 
-class SamplingOptions(TypedDict, total=False):
+class AdapterOptions(TypedDict, total=False):
+    lora: str | bool | None
+    lora_scale: float | None
+
+
+class SamplingOptions(AdapterOptions, total=False):
     """The keywords of `Model.complete`. None means the default."""
 
     max_tokens: int | None
@@ -87,8 +99,10 @@ class TemplateOptions(TypedDict, total=False):
 class ChatOptions(SamplingOptions, TemplateOptions, total=False):
     """The keywords of a chat: those of `SamplingOptions`, and the input of the chat template."""
 
+    on_full: str | None
 
-class RerankOptions(TypedDict, total=False):
+
+class RerankOptions(AdapterOptions, total=False):
     """The keywords of `Model.rerank`. None means the default."""
 
     truncate: bool | None

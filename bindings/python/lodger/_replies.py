@@ -116,6 +116,9 @@ class Reply(_Restorable, Generic[V]):
     timings: Timings
     reasoning: str = ""
     tool_calls: list[ToolCall] = field(default_factory=list)
+    dropped_messages: int = 0
+    drafted_tokens: int = 0
+    accepted_tokens: int = 0
 
     def __str__(self) -> str:
         return self.text

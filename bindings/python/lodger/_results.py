@@ -49,7 +49,16 @@ class Progress:
     total_bytes: int | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Restored:
+    """What became of a saved conversation's state. If the next reply has to rebuild it, the last two say why."""
+
+    restored_tokens: int
+    rebuild_reason: str | None
+    notice: str | None
+
+
 # Pickles outlive this file's name.
-Embeddings.__module__ = Ranking.__module__ = Progress.__module__ = "lodger"
+Embeddings.__module__ = Ranking.__module__ = Progress.__module__ = Restored.__module__ = "lodger"
 
 ProgressCallback = Callable[[Progress], object]

@@ -1,6 +1,7 @@
 """From a model's name to an open handle."""
 
 import os
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -8,7 +9,7 @@ from lodger._encoding import decode_path, encode_json
 from lodger._errors import FileError, InvalidValueError, LodgerError, NotFoundError, UnsupportedError
 from lodger._hub.repository import Name, parse_name
 from lodger._library import Handle, library
-from lodger._options import Path
+from lodger._options import Lora, Path
 from lodger._results import ProgressCallback
 
 
@@ -17,13 +18,15 @@ class Source:
         self.name = decode_path("model", model)
         self._options = options
         if "cache_dir" in options:
-            options["cache_dir"] = _cache_folder(options["cache_dir"])
+            options["cache_dir"] = _json_path("cache_dir", options["cache_dir"], ", or set LODGER_CACHE")
+        _settle_adapters(options)
+        self._draft = None
+        if "draft" in options:
+            self._draft = Source(options["draft"], {})
+            options["draft"] = _json_path("draft", self._draft.name)
         self._hub_name = None
         if os.path.exists(self.name):
-            self._path = self.name
-            # Not abspath, which would undo ".." without following links.
-            with suppress(OSError):  # the working folder may have been removed
-                self._path = os.path.join(os.getcwd(), self.name)
+            self._path = _anchored(self.name)
             return
         name = parse_name(self.name) if isinstance(model, str) else None
         if name is None or (not name.quant and self.name.lower().endswith(".gguf")):
@@ -34,8 +37,15 @@ class Source:
         self._hub_name = Name(name.repository, quant)
 
     def open(self, weights: bool, progress: ProgressCallback | None) -> Handle:
+        path, options = self._locate(weights, progress)
+        if self._draft:
+            draft, settings = self._draft._locate(weights, progress)
+            options = options | {"draft": _json_path("draft", draft), "draft_quant": settings.get("quant")}
+        return _open(path, options)
+
+    def _locate(self, weights: bool, progress: ProgressCallback | None) -> tuple[str, dict[str, Any]]:
         if self._hub_name is None:
-            return _open(self._path, self._options)
+            return self._path, self._options
         from lodger._hub.fetch import fetch
 
         library()  # a library that cannot load costs no download
@@ -47,7 +57,7 @@ class Source:
             raise NotFoundError(
                 f"{self.name} does not exist as a path. {_hint(self.name)}\nAs a hub name: {error}"
             ) from error
-        return _open(local.path, self._hub_options(local.is_gguf))
+        return local.path, self._hub_options(local.is_gguf)
 
     def _hub_options(self, is_gguf: bool) -> dict[str, Any]:
         """In a GGUF repository, the quantisation has done its work by picking the file."""
@@ -85,12 +95,36 @@ def _open(path: str, options: dict[str, Any]) -> Handle:
     return handle
 
 
-def _cache_folder(path: Path) -> str:
+def lora_entry(lora: Lora, scale: float | None) -> dict[str, Any]:
+    """An adapter as the library takes it. `scale` is for one that has none of its own."""
+    entry: dict[str, Any] = dict(lora) if isinstance(lora, Mapping) else {"path": lora}
+    entry["path"] = _json_path("lora", _anchored(decode_path("The path of lora", entry.get("path", ""))))
+    if not os.path.exists(entry["path"]):
+        raise NotFoundError(f"The adapter {entry['path']} does not exist. Give a PEFT folder or a GGUF file.")
+    return {"scale": scale} | entry
+
+
+def _settle_adapters(options: dict[str, Any]) -> None:
+    scale, given = options.pop("lora_scale", None), options.get("lora", [])
+    adapters = given if isinstance(given, Sequence) and not isinstance(given, str | bytes) else [given]
+    if scale is not None and not adapters:
+        raise InvalidValueError("lora_scale has no adapter to scale. Give lora too.")
+    options["lora"] = [lora_entry(lora, scale) for lora in adapters] or None
+
+
+def _anchored(path: str) -> str:
+    """Not abspath, which would undo ".." without following links."""
+    with suppress(OSError):  # the working folder may have been removed
+        return os.path.join(os.getcwd(), path)
+    return path
+
+
+def _json_path(name: str, path: Path, other_way: str = "") -> str:
     """The library takes the bytes of a path from JSON, so they must be the system's, whatever the locale."""
     try:
-        return os.fsencode(decode_path("cache_dir", path)).decode()
+        return os.fsencode(decode_path(name, path)).decode()
     except UnicodeDecodeError:
-        raise InvalidValueError("cache_dir must have a name in UTF-8. Choose another, or set LODGER_CACHE.") from None
+        raise InvalidValueError(f"{name} must have a name in UTF-8. Choose another{other_way}.") from None
 
 
 def _out_of_reach(model: str) -> LodgerError:

@@ -47,7 +47,7 @@ def fetch(name: Name, weights: bool, approve: Approval, progress: ProgressCallba
     except DownloadError:
         if not (model := cached.any()):
             raise
-        warnings.warn(f"The hub cannot be asked about {name}, so this is used as it is: {model.path}", stacklevel=5)
+        warnings.warn(f"The hub cannot be asked about {name}, so this is used as it is: {model.path}", stacklevel=6)
         return model
 
 
