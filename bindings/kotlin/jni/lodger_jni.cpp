@@ -22,7 +22,8 @@ namespace {
   X(error_code) X(error_message) X(error_free) X(buffer_data) X(buffer_size) X(buffer_free) X(doctor)             \
   X(model_open) X(model_open_descriptor) X(model_load) X(model_progress) X(model_describe) X(model_trim)          \
   X(model_close) X(model_release) X(model_save) X(tokenize) X(detokenize) X(render_prompt) X(generate)            \
-  X(embed) X(rerank) X(stream_next) X(stream_values) X(stream_release) X(logits) X(bench)
+  X(embed) X(rerank) X(stream_next) X(stream_values) X(stream_release) X(logits) X(bench)                        \
+  X(model_add_lora) X(conversation_save) X(conversation_restore)
 // clang-format on
 
 // Filled once by `bind`, before any other method can be called.
@@ -133,6 +134,12 @@ jbyteArray Ask(JNIEnv* env, Function function, jlong model, jbyteArray json) {
   return text ? Fetch(env, function, model, text.data(), text.size()) : nullptr;
 }
 
+jbyteArray UseConversation(JNIEnv* env, decltype(api.conversation_save) function, jlong model, jbyteArray path,
+                           jbyteArray request) {
+  const Text name(env, path), json(env, request);
+  return json ? Fetch(env, function, model, name.data(), name.size(), json.data(), json.size()) : nullptr;
+}
+
 jlong StartStream(JNIEnv* env, decltype(api.generate) function, jlong model, jbyteArray request) {
   const Text json(env, request);
   return json ? Read<lodger_stream>(env, function, model, json.data(), json.size()) : 0;
@@ -214,6 +221,18 @@ LODGER_JNI(jbyteArray, renderPrompt)(JNIEnv* env, jobject, jlong model, jbyteArr
 
 LODGER_JNI(void, save)(JNIEnv* env, jobject, jlong model, jbyteArray path) {
   if (const Text name(env, path); name) Succeeded(env, api.model_save(model, name.data(), name.size()));
+}
+
+LODGER_JNI(jbyteArray, addLora)(JNIEnv* env, jobject, jlong model, jbyteArray lora) {
+  return Ask(env, api.model_add_lora, model, lora);
+}
+
+LODGER_JNI(jbyteArray, saveConversation)(JNIEnv* env, jobject, jlong model, jbyteArray path, jbyteArray request) {
+  return UseConversation(env, api.conversation_save, model, path, request);
+}
+
+LODGER_JNI(jbyteArray, restoreConversation)(JNIEnv* env, jobject, jlong model, jbyteArray path, jbyteArray request) {
+  return UseConversation(env, api.conversation_restore, model, path, request);
 }
 
 LODGER_JNI(jintArray, tokenize)(JNIEnv* env, jobject, jlong model, jbyteArray text, jboolean special, jboolean bos) {

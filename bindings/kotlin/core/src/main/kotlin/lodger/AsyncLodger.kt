@@ -143,6 +143,8 @@ public class AsyncModel(
     public fun save(file: File, onProgress: DoubleConsumer = DoubleConsumer {}): CompletableFuture<Void?> =
         futureOfNothing { model.save(file, onProgress::accept) }
 
+    public fun addLora(lora: Lora): CompletableFuture<String> = future { model.addLora(lora) }
+
     public fun trim(): CompletableFuture<Void?> = futureOfNothing { model.trim() }
 
     /** Cancelling this future does not stop the unload. */
@@ -169,6 +171,12 @@ public class AsyncConversation internal constructor(private val conversation: Co
         options: Consumer<ChatOptions> = Consumer {},
         onPiece: Consumer<Piece> = Consumer {},
     ): CompletableFuture<Piece> = conversation.chat(messages, options = options::accept).deliver(onPiece)
+
+    public fun save(file: File): CompletableFuture<Int> = future { conversation.save(file) }
+
+    @JvmOverloads
+    public fun restore(file: File, options: Consumer<ChatOptions> = Consumer {}): CompletableFuture<Restored> =
+        future(start = CoroutineStart.UNDISPATCHED) { conversation.restore(file, options::accept) }
 }
 
 /** The collection begins before this returns, so a later turn or unload cannot overtake it. */

@@ -2,6 +2,7 @@ package lodger
 
 import kotlinx.coroutines.CancellationException
 import kotlinx.coroutines.Job
+import kotlinx.coroutines.NonCancellable
 import kotlinx.coroutines.currentCoroutineContext
 import kotlinx.coroutines.ensureActive
 import kotlinx.coroutines.flow.Flow
@@ -9,10 +10,17 @@ import kotlinx.coroutines.flow.FlowCollector
 import kotlinx.coroutines.flow.flow
 import kotlinx.coroutines.sync.Mutex
 import kotlinx.coroutines.sync.withLock
+import kotlinx.coroutines.withContext
+import java.io.File
 
 /** A chat that keeps its history. Turns that are collected at once take place one after another. */
 public class Conversation internal constructor(private val model: Model, history: List<Message>) {
     private val turn = Mutex()
+    private val saving = Mutex()
+
+    /** Tools, a template and an adapter shape the state, so it is found by the options that made it. */
+    @Volatile
+    private var lastOptions = ChatOptions()
 
     /** The history, which grows when a turn is stopped, or just before its last piece. */
     @Volatile
@@ -41,14 +49,46 @@ public class Conversation internal constructor(private val model: Model, history
         val chosen = ChatOptions().filled(maxTokens, temperature, options)
         return flow {
             val beganInTime = !model.unloading
-            val collector = currentCoroutineContext().let { it[Job] ?: it }
-            if (turn.holdsLock(collector)) {
-                invalid("A turn cannot be collected in the middle of another. Wait for its last piece, or stop it.")
-            }
+            val collector = nextOwner("A turn cannot be collected in the middle of another.")
             // The last piece comes when the turn is over, so that its collector may read the history and ask again.
             val last = turn.withLock(collector) { takeTurn(added, chosen, beganInTime) }
             emit(last)
         }
+    }
+
+    /**
+     * Writes [messages] and the model's state for them to [file], and gives how many tokens that state has. The file is
+     * always the old one or the new one, whole, and one that is not a sound conversation is never replaced. It goes on
+     * to its end in a cancelled coroutine, as when the screen closes.
+     */
+    public suspend fun save(file: File): Int = withContext(NonCancellable) {
+        saving.withLock {
+            val request = chatRequest(messages, lastOptions)
+            offload { Fields(model.native.saveConversation(file, request.toJson()).decodeToString()) }
+                .int("saved_tokens")
+        }
+    }
+
+    /**
+     * Takes [messages] from [file], and hands their state to the model, so that the next turn need not read them.
+     * [options] are those of that turn. It waits for a turn that is running, and a failure changes nothing.
+     */
+    public suspend fun restore(file: File, options: ChatOptions.() -> Unit = {}): Restored {
+        val chosen = ChatOptions().apply(options)
+        return turn.withLock(nextOwner("A conversation cannot be restored in the middle of a turn.")) {
+            val result =
+                offload { Fields(model.native.restoreConversation(file, chosen.fields().toJson()).decodeToString()) }
+            messages = result.children("messages").map(Message::of)
+            lastOptions = chosen
+            Restored(result)
+        }
+    }
+
+    /** The caller, which would wait for itself for ever if it were collecting a turn. */
+    private suspend fun nextOwner(refusal: String): Any {
+        val caller = currentCoroutineContext().let { it[Job] ?: it }
+        if (turn.holdsLock(caller)) invalid("$refusal Wait for its last piece, or stop it.")
+        return caller
     }
 
     /** Emits every piece but the last, and gives that. */
@@ -65,6 +105,7 @@ public class Conversation internal constructor(private val model: Model, history
 
         fun record() {
             messages = asked + reply.joined().toMessage()
+            lastOptions = options
         }
 
         try {

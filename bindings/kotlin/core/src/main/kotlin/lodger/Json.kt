@@ -49,6 +49,10 @@ internal class Fields(private val json: Map<String, JsonElement>) {
 
     fun text(key: String): String = textOrNull(key).orEmpty()
 
+    /** A string as it is, and any other value as JSON. */
+    fun textOrJson(key: String): String? =
+        json[key]?.takeIf { it != JsonNull }?.let { if (it is JsonPrimitive) it.content else it.toString() }
+
     fun flag(key: String): Boolean = textOrNull(key).toBoolean()
 
     fun int(key: String): Int = textOrNull(key)?.toInt() ?: 0
@@ -56,6 +60,8 @@ internal class Fields(private val json: Map<String, JsonElement>) {
     fun long(key: String): Long = textOrNull(key)?.toLong() ?: 0
 
     fun doubleOrNull(key: String): Double? = textOrNull(key)?.toDouble()
+
+    fun isList(key: String): Boolean = json[key] is JsonArray
 
     fun child(key: String): Fields? = (json[key] as? JsonObject)?.let(::Fields)
 

@@ -17,6 +17,12 @@ public open class LodgerException internal constructor(message: String, cause: T
     /** The file is damaged, or is not a model. */
     public class BadModel internal constructor(message: String) : LodgerException(message)
 
+    /** The file is damaged, or is not a saved conversation. It has been left as it is. */
+    public class BadConversation internal constructor(message: String) : LodgerException(message)
+
+    /** A GPU or its driver failed. Unload the model, and load it again. */
+    public class Device internal constructor(message: String) : LodgerException(message)
+
     /** The input is sound, but needs something that this build lacks. */
     public class Unsupported internal constructor(message: String, cause: Throwable? = null) :
         LodgerException(message, cause)
@@ -62,6 +68,8 @@ internal fun exceptionOf(code: Int, message: String): LodgerException = when (co
     9 -> LodgerException.OutOfMemory(message)
     10, 11 -> LodgerException.Unloaded(message)
     14 -> LodgerException.Busy(message)
+    15 -> LodgerException.Device(message)
+    16 -> LodgerException.BadConversation(message)
     else -> LodgerException(message)
 }
 

@@ -50,6 +50,24 @@ public class Message private constructor(
         @JvmStatic
         public fun toolResult(callId: String, content: String): Message =
             Message("tool", content, emptyList(), callId, null, null)
+
+        /** Another front end may have saved text in parts, or a call's arguments as an object. */
+        internal fun of(fields: Fields): Message {
+            val parts = fields.children("content")
+            val calls =
+                fields.children("tool_calls").map {
+                    val function = it.child("function") ?: it
+                    ToolCall(it.text("id"), function.text("name"), function.textOrJson("arguments") ?: "{}")
+                }
+            return Message(
+                fields.text("role"),
+                if (fields.isList("content")) parts.joinToString("") { it.text("text") } else fields.text("content"),
+                calls,
+                fields.textOrNull("tool_call_id"),
+                fields.textOrNull("name"),
+                listOf("reasoning_content", "thinking", "reasoning").firstNotNullOfOrNull(fields::textOrJson),
+            )
+        }
     }
 }
 

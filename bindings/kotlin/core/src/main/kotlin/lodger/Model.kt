@@ -107,6 +107,10 @@ public class Model internal constructor(internal val native: NativeModel) : Auto
     public suspend fun save(file: File, onProgress: (Double) -> Unit = {}): Unit =
         native.offloadWatched(onProgress) { native.save(file) }
 
+    /** Adds an adapter, and gives the name that [GenerateOptions.lora] can then have. */
+    public suspend fun addLora(lora: Lora): String =
+        offload { Fields(native.addLora(lora.fields().toJson()).decodeToString()).text("name") }
+
     /** Gives back kept prompts, work buffers and resident weights. Replies go on, and no result changes. */
     public suspend fun trim(): Unit = offload(work = native::trim)
 

@@ -23,6 +23,14 @@ internal class NativeModel private constructor(private val handle: Long) {
 
     fun save(file: File) = save(handle, file.path.toUtf8())
 
+    fun addLora(lora: ByteArray): ByteArray = addLora(handle, lora)
+
+    fun saveConversation(file: File, request: ByteArray): ByteArray =
+        saveConversation(handle, file.path.toUtf8(), request)
+
+    fun restoreConversation(file: File, request: ByteArray): ByteArray =
+        restoreConversation(handle, file.path.toUtf8(), request)
+
     fun tokenize(text: ByteArray, special: Boolean, addBos: Boolean): IntArray = tokenize(handle, text, special, addBos)
 
     fun detokenize(tokens: IntArray, special: Boolean): ByteArray = detokenize(handle, tokens, special)
@@ -56,6 +64,12 @@ internal class NativeModel private constructor(private val handle: Long) {
     private external fun renderPrompt(model: Long, request: ByteArray): ByteArray
 
     private external fun save(model: Long, path: ByteArray)
+
+    private external fun addLora(model: Long, lora: ByteArray): ByteArray
+
+    private external fun saveConversation(model: Long, path: ByteArray, request: ByteArray): ByteArray
+
+    private external fun restoreConversation(model: Long, path: ByteArray, request: ByteArray): ByteArray
 
     private external fun tokenize(model: Long, text: ByteArray, special: Boolean, addBos: Boolean): IntArray
 

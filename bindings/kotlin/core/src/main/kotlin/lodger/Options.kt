@@ -7,7 +7,7 @@ import java.io.File
 
 /** How a model is loaded. */
 public class LoadOptions internal constructor() {
-    /** "auto", "cpu" or "reference". */
+    /** "auto", "cpu", "vulkan", "cuda", one of those two with a number as in "cuda:1", or "reference". */
     public var device: String? = null
 
     public var threads: Int? = null
@@ -36,6 +36,18 @@ public class LoadOptions internal constructor() {
     /** How many replies may wait for a place. One more throws [LodgerException.Busy]. */
     public var maxWaiting: Int? = null
 
+    /** The most bytes to take of a GPU. The CPU runs the layers that do not fit. */
+    public var gpuMemory: Long? = null
+
+    /** LoRA adapters. A single one applies by default; among several, each request names one. */
+    public var lora: List<Lora> = emptyList()
+
+    /** A small model with the same vocabulary, which guesses ahead. */
+    public var draft: File? = null
+
+    /** False turns off all guessing ahead. On the CPU no reply depends on it. */
+    public var speculate: Boolean? = null
+
     internal fun toJson(): ByteArray = given(
         "device" to device,
         "threads" to threads,
@@ -47,10 +59,32 @@ public class LoadOptions internal constructor() {
         "available_memory" to availableMemory,
         "state_memory" to stateMemory,
         "max_waiting" to maxWaiting,
+        "gpu_memory" to gpuMemory,
+        "lora" to lora.map { it.fields() }.ifEmpty { null },
+        "draft" to draft?.path,
+        "speculate" to speculate?.let { if (it) "auto" else "off" },
     ).toJson()
 }
 
 public enum class KvType { F16, Q8_0 }
+
+/** A PEFT folder or a GGUF adapter. By default it is named after its file, and its scale is 1. */
+public class Lora @JvmOverloads constructor(
+    public val file: File,
+    public val name: String? = null,
+    public val scale: Double? = null,
+) {
+    internal fun fields(): Map<String, Any?> = given("path" to file.path, "name" to name, "scale" to scale)
+}
+
+/** What becomes of a chat that outgrows the context. */
+public enum class OnFull {
+    /** The turn throws [LodgerException.ContextFull]. */
+    ERROR,
+
+    /** The model is not shown the oldest turns. [Usage.droppedMessages] counts them. */
+    DROP_OLDEST,
+}
 
 /** How a reply is generated. */
 public open class GenerateOptions internal constructor() {
@@ -91,6 +125,12 @@ public open class GenerateOptions internal constructor() {
     /** A GBNF grammar that the reply must follow. */
     public var grammar: String? = null
 
+    /** The name of one of the model's adapters. The empty name means none. */
+    public var lora: String? = null
+
+    /** Replaces the adapter's own scale. */
+    public var loraScale: Double? = null
+
     internal open fun fields(): Map<String, Any?> = given(
         "max_tokens" to maxTokens,
         "temperature" to temperature,
@@ -109,7 +149,7 @@ public open class GenerateOptions internal constructor() {
         "schema" to schema?.let { parseObject(it, "schema") },
         "regex" to regex,
         "grammar" to grammar,
-    )
+    ) + adapterFields(lora, loraScale)
 }
 
 /** Adds what a chat template reads. Maps may hold strings, numbers, booleans, null, lists and maps. */
@@ -146,6 +186,8 @@ public class ChatOptions internal constructor() : GenerateOptions() {
     /** The model extends the last message. */
     public var continueFinalMessage: Boolean = false
 
+    public var onFull: OnFull? = null
+
     override fun fields(): Map<String, Any?> = super.fields() +
         given(
             "tools" to tools.map { it.fields() }.ifEmpty { null },
@@ -158,6 +200,7 @@ public class ChatOptions internal constructor() : GenerateOptions() {
             "chat_template" to chatTemplate,
             "add_generation_prompt" to addGenerationPrompt,
             "continue_final_message" to continueFinalMessage.takeIf { it },
+            "on_full" to onFull?.name?.lowercase()?.replace('_', '-'),
         )
 }
 
@@ -169,7 +212,13 @@ public open class RerankOptions internal constructor() {
     /** One of the model's own prompts, such as "query", to begin with. The empty name means none. */
     public var promptName: String? = null
 
-    internal open fun fields(): Map<String, Any?> = given("truncate" to truncate, "prompt_name" to promptName)
+    /** As [GenerateOptions.lora]. */
+    public var lora: String? = null
+
+    public var loraScale: Double? = null
+
+    internal open fun fields(): Map<String, Any?> =
+        given("truncate" to truncate, "prompt_name" to promptName) + adapterFields(lora, loraScale)
 }
 
 /** How texts are embedded. */
@@ -217,6 +266,9 @@ public class DownloadOptions internal constructor() {
     /** A bearer token. It goes only to the scheme, host and port of the address that you gave. */
     public var token: String? = null
 }
+
+private fun adapterFields(name: String?, scale: Double?): Map<String, Any?> =
+    given("lora" to if (name == "") false else name, "lora_scale" to scale)
 
 private fun toolChoiceOf(choice: String): Any = when (choice) {
     "auto", "none", "required" -> choice

@@ -62,6 +62,13 @@ public class Usage internal constructor(event: Fields, public val generatedToken
     /** How much of the prompt did not have to be computed. */
     public val cachedTokens: Int = event.int("cached_tokens")
 
+    /** How many of the chat's oldest messages, after its system messages, [OnFull.DROP_OLDEST] left out. */
+    public val droppedMessages: Int = event.int("dropped_messages")
+
+    /** How many tokens were guessed ahead, and how many of those guesses were right. */
+    public val draftedTokens: Int = event.int("drafted_tokens")
+    public val acceptedTokens: Int = event.int("accepted_tokens")
+
     /** Whether the context ended the reply. */
     public val contextFull: Boolean = event.flag("context_full")
 

@@ -68,6 +68,18 @@ public enum class MemoryVerdict {
     UNKNOWN,
 }
 
+/** What became of a saved conversation's state. */
+public class Restored internal constructor(fields: Fields) {
+    /** The tokens that the next turn need not read. */
+    public val restoredTokens: Int = fields.int("restored_tokens")
+
+    /** Null, or why the next turn has to rebuild the state, such as "model". docs/conversations.md lists them. */
+    public val rebuildReason: String? = fields.textOrNull("rebuild_reason")
+
+    /** The same as a sentence for the user. */
+    public val notice: String? = fields.textOrNull("notice")
+}
+
 /** Median speeds; null for a half that was skipped. [json] is the whole result. */
 public class Benchmark internal constructor(public val json: String, fields: Fields = Fields(json)) {
     public val promptTokensPerSecond: Double? = fields.doubleOrNull("prompt_tokens_per_second")
