@@ -124,7 +124,8 @@ class Syntax {
     One("--gpu-memory", "SIZE", "The most to take of a GPU, such as 4GB; the CPU runs the rest",
         [&machine = arguments_.machine](const std::string& value) {
           machine.Add("gpu_memory", BytesOf("--gpu-memory", value));
-        })->group(kLoading);
+        })
+        ->group(kLoading);
     Threads();
     One("--context", "N", context_help, [&context = arguments_.context](const std::string& value) {
       context = NumberOf("--context", value);
@@ -142,15 +143,17 @@ class Syntax {
     };
     CLI::Option* lora = several ? Many("--lora", "[NAME=]PATH", "An adapter of the first model; may be repeated", take)
                                 : Many("--lora", "PATH", "Apply a LoRA adapter: a PEFT folder or a GGUF file", take);
-    One("--lora-scale", "X", "How strongly it acts (default: 1)", [&scale = arguments_.lora_scale](const std::string& value) {
-      scale = NumberOf("--lora-scale", value);
-    })->needs(lora->group(kLoading))->group(kLoading);
+    One("--lora-scale", "X", "How strongly it acts (default: 1)",
+        [&scale = arguments_.lora_scale](const std::string& value) { scale = NumberOf("--lora-scale", value); })
+        ->needs(lora->group(kLoading))
+        ->group(kLoading);
   }
 
   void Speculation() {
     Name("--draft", "MODEL", "A small model with the same vocabulary, which guesses ahead", arguments_.draft)
         ->group(kLoading);
-    String("--speculate", "auto|off", "Guess tokens ahead; no reply changes on the CPU (default: auto)", arguments_.machine)
+    String("--speculate", "auto|off", "Guess tokens ahead; no reply changes on the CPU (default: auto)",
+           arguments_.machine)
         ->group(kLoading);
   }
 
@@ -190,8 +193,10 @@ void DeclareRun(Syntax& syntax, Arguments& a) {
   };
   for (CLI::Option* option : {
            syntax.Text("--system", "TEXT", "The system message", a.system),
-           syntax.Name("--conversation", "FILE", "Go on from this file, and save to it after each reply", a.conversation),
-           syntax.String("--on-full", "error|drop-oldest", "What to do with a chat that outgrows the context", a.request),
+           syntax.Name("--conversation", "FILE", "Go on from this file, and save to it after each reply",
+                       a.conversation),
+           syntax.String("--on-full", "error|drop-oldest", "What to do with a chat that outgrows the context",
+                         a.request),
            syntax.One("--think", "on|off", "Whether the model reasons before it answers", take_think),
            syntax.Flag("--raw", "Continue the text as it is, with no chat template", a.raw),
            syntax.Number("--max-tokens", "N", "End a reply after this many tokens", a.request),
@@ -255,7 +260,8 @@ void DeclareServe(Syntax& syntax, Arguments& a) {
            syntax.Within("--memory", "MB", "For all loaded models (default: what is free at the start)", s.memory_mb,
                          1.0, 1e9),
            syntax.Number("--state-memory", "BYTES", "For each model's contexts, running and cached", a.machine),
-           syntax.One("--on-full", "error|drop-oldest", "For a chat that is too long, unless its request says", take_policy),
+           syntax.One("--on-full", "error|drop-oldest", "For a chat that is too long, unless its request says",
+                      take_policy),
        }) {
     option->group("Serving");
   }

@@ -19,7 +19,7 @@ struct ServeArguments {
   double timeout = 1800;      // seconds
   double unload_after = 900;  // seconds; 0 is never
   bool drop_oldest = false;
-  double memory_mb = 0;       // 0 is what the system has to spare
+  double memory_mb = 0;  // 0 is what the system has to spare
 };
 
 struct LoraArgument {

@@ -76,7 +76,8 @@ std::string BytesOf(const std::string& flag, const std::string& text) {
   const bool known = unit.empty() ? digits.find('.') == std::string::npos
                                   : power != std::string_view::npos && (binary || unit.size() == 1);
   if (digits.empty() || *end != '\0' || !known || bytes > kMost) {
-    throw UsageError(flag + " needs a number of bytes, or a size such as 4GB or 512MiB, not \"" + OneLine(text) + "\".");
+    throw UsageError(flag + " needs a number of bytes, or a size such as 4GB or 512MiB, not \"" + OneLine(text) +
+                     "\".");
   }
   return std::to_string(std::llround(bytes));
 }

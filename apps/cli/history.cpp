@@ -38,8 +38,9 @@ History::History(const Model& model, const Arguments& arguments, const JsonObjec
 
 void History::Restore() {
   std::string text;
-  Watch(model_, "Restoring",
-        [&] { text = WithFlags([&] { return model_.RestoreConversation(*arguments_.conversation, options_.Dump()); }); });
+  Watch(model_, "Restoring", [&] {
+    text = WithFlags([&] { return model_.RestoreConversation(*arguments_.conversation, options_.Dump()); });
+  });
   restored_ = Json::Parse(text, "The conversation", kMessageDepth);
   if (restored_["notice"].is_string()) Note(restored_["notice"].Text());
   for (const Json& message : restored_["messages"].Items()) Add(message.Dump());
@@ -78,7 +79,8 @@ void History::Add(const std::string& message) {
   for (const Json& call : fields["tool_calls"].Items()) {
     const Json function = call["function"].is_object() ? call["function"] : call;
     const Json given = function["arguments"];
-    unanswered_.push_back({call["id"].Text(), function["name"].Text(), given.is_string() ? given.Text() : given.Dump()});
+    unanswered_.push_back(
+        {call["id"].Text(), function["name"].Text(), given.is_string() ? given.Text() : given.Dump()});
   }
 }
 

@@ -15,12 +15,13 @@ namespace {
 
 constexpr std::chrono::milliseconds kInterval{50};
 constexpr std::array kOptionKeys = {
-    "threads",           "context",    "quant",    "kv",      "cache_dir",      "max_tokens",
-    "temperature",       "top_k",      "top_p",    "min_p",   "repeat_penalty", "presence_penalty",
-    "frequency_penalty", "logit_bias", "seed",     "stop",    "top_logprobs",   "prompt",
-    "generate",          "depth",      "parallel", "repeat",  "state_memory",   "truncate",
-    "prompt_name",       "think",      "schema",   "grammar", "regex",          "tools",
-    "tool_choice", "on_full", "draft", "speculate", "gpu_memory", "lora", "lora_scale"};
+    "threads",           "context",    "quant",    "kv",        "cache_dir",      "max_tokens",
+    "temperature",       "top_k",      "top_p",    "min_p",     "repeat_penalty", "presence_penalty",
+    "frequency_penalty", "logit_bias", "seed",     "stop",      "top_logprobs",   "prompt",
+    "generate",          "depth",      "parallel", "repeat",    "state_memory",   "truncate",
+    "prompt_name",       "think",      "schema",   "grammar",   "regex",          "tools",
+    "tool_choice",       "on_full",    "draft",    "speculate", "gpu_memory",     "lora",
+    "lora_scale"};
 
 class Watcher {
  public:

@@ -38,7 +38,7 @@ std::string ReadPrompt(const Arguments& arguments) {
 void RefuseIdleFlags(const Arguments& arguments, bool chat) {
   for (const auto& [flag, given] : {std::pair{"--system", arguments.system.has_value()},
                                     {"--think", arguments.think},
-{"--conversation", arguments.conversation.has_value()},
+                                    {"--conversation", arguments.conversation.has_value()},
                                     {"--tools", arguments.tools.has_value()},
                                     {"--parse-reply", arguments.parse_reply}}) {
     if (!arguments.raw || !given) continue;
@@ -67,8 +67,8 @@ std::string ResultOf(const Reply& reply, const Arguments& arguments, const Json&
         JsonObject().Add("id", JsonString(id)).Add("name", JsonString(name)).Add("arguments", JsonString(text)).Dump());
   }
   result.Add("reasoning", JsonString(reply.reasoning)).Add("tool_calls", JsonArray(calls));
-  for (const char* key :
-       {"finish_reason", "context_full", "prompt_tokens", "cached_tokens", "dropped_messages", "drafted_tokens", "accepted_tokens", "device", "seed", "timings"}) {
+  for (const char* key : {"finish_reason", "context_full", "prompt_tokens", "cached_tokens", "dropped_messages",
+                          "drafted_tokens", "accepted_tokens", "device", "seed", "timings"}) {
     result.Add(key, reply.last_event[key].Dump());
   }
   if (arguments.conversation) {

@@ -22,7 +22,7 @@ struct Order {
   std::optional<int64_t> seed;       // of the first choice
   bool stream = false;
   bool ignore_eos = false;
-  bool drop_oldest = false;  // for a chat that has no "on_full"
+  bool drop_oldest = false;                                // for a chat that has no "on_full"
   std::vector<std::pair<std::string, std::string>> names;  // the library's keys that the client spelt otherwise
 };
 

@@ -69,7 +69,8 @@ void ServedModel::Describe() {
 }
 
 std::optional<std::string> ServedModel::AdapterIn(std::string_view model_name) const {
-  const auto found = std::ranges::find_if(adapters, [&](const std::string& name) { return IdWith(name) == model_name; });
+  const auto found =
+      std::ranges::find_if(adapters, [&](const std::string& name) { return IdWith(name) == model_name; });
   return found != adapters.end() ? std::optional(*found) : std::nullopt;
 }
 
@@ -90,7 +91,7 @@ const ServedModel& ModelPool::Find(const std::optional<std::string>& name, std::
   const auto has_id = [&](const ServedModel& model) { return model.id == name; };
   const auto has_alias = [&](const ServedModel& model) {
     return std::find(model.aliases.begin(), model.aliases.end(), name) != model.aliases.end() ||
- (name && model.AdapterIn(*name));
+           (name && model.AdapterIn(*name));
   };
   auto found =
       name ? std::find_if(models_.begin(), models_.end(), has_id) : std::find_if(models_.begin(), models_.end(), suits);

@@ -21,7 +21,7 @@ struct ServedModel {
   std::string id;
   std::vector<std::string> aliases;
   std::string path;
-  std::string options;  // for loading
+  std::string options;       // for loading
   bool drop_oldest = false;  // for a chat that has no "on_full"
 
   // These come from Describe.
@@ -66,7 +66,7 @@ class ModelPool {
     std::unique_ptr<Model> model;  // if it is loaded
     size_t users = 0;              // those waiting for the load too, so that it is not unloaded before they have run
     bool leaving = false;          // takes no new users
-    bool failed = false;  // nor does it then
+    bool failed = false;           // nor does it then
     Clock::time_point last_use;
 
     Json Activity() const;

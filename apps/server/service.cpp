@@ -141,9 +141,7 @@ std::string Service::ModelJson(Api api, const ServedModel& model, const std::str
     json.Add("object", R"("model")").Add("created", start_time_).Add("owned_by", R"("lodger")");
   } else {
     // The API's own value for a release date that is not known.
-    json.Add("type", R"("model")")
-        .Add("display_name", JsonString(id))
-        .Add("created_at", R"("1970-01-01T00:00:00Z")");
+    json.Add("type", R"("model")").Add("display_name", JsonString(id)).Add("created_at", R"("1970-01-01T00:00:00Z")");
     json.Add("lifecycle", R"("active")").Add("max_input_tokens", context);
   }
   json.Add("task", JsonString(model.task)).Add("context", context);
@@ -160,7 +158,8 @@ std::string Service::ModelList(Api api) const {
   std::string last_id;
   for (const ServedModel& model : models) {
     items.push_back(ModelJson(api, model, last_id = model.id));
-    for (const std::string& adapter : model.adapters) items.push_back(ModelJson(api, model, last_id = model.IdWith(adapter)));
+    for (const std::string& adapter : model.adapters)
+      items.push_back(ModelJson(api, model, last_id = model.IdWith(adapter)));
   }
   JsonObject list;
   list.Add("data", JsonArray(items));

@@ -51,8 +51,8 @@ enum {
   LODGER_ERROR_CLOSED = 11,
   LODGER_ERROR_INVALID_HANDLE = 12,
   LODGER_ERROR_INTERNAL = 13,
-  LODGER_ERROR_BUSY = 14,   /* the model's queue is full; the same request may succeed later */
-  LODGER_ERROR_DEVICE = 15, /* a GPU or its driver failed; close the model, and open it again */
+  LODGER_ERROR_BUSY = 14,            /* the model's queue is full; the same request may succeed later */
+  LODGER_ERROR_DEVICE = 15,          /* a GPU or its driver failed; close the model, and open it again */
   LODGER_ERROR_BAD_CONVERSATION = 16 /* the file is damaged, or is not a saved conversation */
 };
 

@@ -76,7 +76,8 @@ Json ModelParts::StateMaker(const AdapterChoice& adapter, const Json& saved, boo
       {"lora", adapter.use.number == kNoAdapter ? "none" : Concat(adapter.fingerprint, " ", adapter.use.scale)}};
   if (stop_early && FirstDifference(maker, saved)) return maker;
   const bool same_release = SavedText(&saved, "release") == LODGER_VERSION;
-  maker.Set("model", weights.Content(same_release ? SavedText(&saved, "files") : "", SavedText(&saved, "model"), progress_));
+  maker.Set("model",
+            weights.Content(same_release ? SavedText(&saved, "files") : "", SavedText(&saved, "model"), progress_));
   maker.Set("quant", weights.Quantisation());
   if (stop_early && FirstDifference(maker, saved)) return maker;
 
@@ -132,7 +133,8 @@ Json ModelParts::SaveConversation(const std::string& path, const Json& body) {
 Json ModelParts::RestoreConversation(const std::string& path, Json options) {
   options.AsObject("The request");
   if (options.Given("messages") != nullptr) {
-    Fail(ErrorCode::kInvalidArgument, R"(The "messages" of a restored conversation come from its file. Leave them out.)");
+    Fail(ErrorCode::kInvalidArgument,
+         R"(The "messages" of a restored conversation come from its file. Leave them out.)");
   }
   options.Set("messages", Json::Array());
   ParseChatOptions(options);

@@ -260,7 +260,10 @@ class Model:
         check_type("scale", scale, float | None)
         self._require_open()
         entry = encode_json(lora_entry({"path": path, "name": name}, scale))
-        return dict(json.loads(wait_for(lambda: self._handle.fetch("lodger_model_add_lora", entry, len(entry))).copy()))
+        added = json.loads(wait_for(lambda: self._handle.fetch("lodger_model_add_lora", entry, len(entry))).copy())
+        for warning in added["warnings"]:
+            warnings.warn(warning, stacklevel=3)
+        return dict(added)
 
     def trim(self) -> None:
         """Gives back the memory that can be taken again when it is needed. Results do not change."""

@@ -108,8 +108,11 @@ public class Model internal constructor(internal val native: NativeModel) : Auto
         native.offloadWatched(onProgress) { native.save(file) }
 
     /** Adds an adapter, and gives the name that [GenerateOptions.lora] can then have. */
-    public suspend fun addLora(lora: Lora): String =
-        offload { Fields(native.addLora(lora.fields().toJson()).decodeToString()).text("name") }
+    public suspend fun addLora(lora: Lora): String {
+        val added = offload { Fields(native.addLora(lora.fields().toJson()).decodeToString()) }
+        added.texts("warnings").forEach { Host.current.log(it, warning = true) }
+        return added.text("name")
+    }
 
     /** Gives back kept prompts, work buffers and resident weights. Replies go on, and no result changes. */
     public suspend fun trim(): Unit = offload(work = native::trim)
