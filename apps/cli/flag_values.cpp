@@ -61,20 +61,20 @@ std::string LogitBiasOf(const std::vector<std::string>& values) {
   return biases.Dump();
 }
 
-// As in the sizes that the command prints, 1 GB is 1,000 MB.
+// 1 GB is 1,000 MB, as in the sizes that the command prints. 1 G is 1 GiB, as in LODGER_CACHE_SIZE.
 std::string BytesOf(const std::string& flag, const std::string& text) {
   constexpr std::string_view kPrefixes = "kmgt";
   constexpr double kMost = 1e18;
   const std::string digits = text.substr(0, text.find_first_not_of("0123456789."));
   std::string unit = Lowercase(Trimmed(std::string_view(text).substr(digits.size())));
+  const bool decimal = unit.size() == 2 && unit[1] == 'b';
   if (unit.ends_with('b')) unit.pop_back();
   const size_t power = unit.empty() ? std::string_view::npos : kPrefixes.find(unit[0]);
-  const bool binary = unit.size() == 2 && unit[1] == 'i';
   char* end = nullptr;
   double bytes = std::strtod(digits.c_str(), &end);
-  for (size_t i = 0; power != std::string_view::npos && i <= power; ++i) bytes *= binary ? 1024 : 1000;
+  for (size_t i = 0; power != std::string_view::npos && i <= power; ++i) bytes *= decimal ? 1000 : 1024;
   const bool known = unit.empty() ? digits.find('.') == std::string::npos
-                                  : power != std::string_view::npos && (binary || unit.size() == 1);
+                                  : power != std::string_view::npos && (unit.size() == 1 || unit.substr(1) == "i");
   if (digits.empty() || *end != '\0' || !known || bytes > kMost) {
     throw UsageError(flag + " needs a number of bytes, or a size such as 4GB or 512MiB, not \"" + OneLine(text) +
                      "\".");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "chat/conversation.h"
 #include "text/template/characters.h"
@@ -87,19 +88,27 @@ Json WithoutOldest(const Json& body, size_t opening, size_t count) {
 
 struct TurnCut {
   size_t messages = 0;  // before it
-  size_t weight = 0;
+  double weight = 0;
 };
 
-// The first turn's start at or past each multiple of `step`, and then the last turn's.
-std::vector<TurnCut> CutsOf(Messages chat, std::span<const size_t> starts, const MessageScales& scales, size_t step) {
+std::vector<TurnCut> CutsAt(std::span<const size_t> starts, Messages chat, const MessageScales& scales) {
   std::vector<TurnCut> cuts;
-  TurnCut previous;
+  TurnCut cut;
   for (const size_t start : starts) {
-    const TurnCut cut = {start, previous.weight + scales.Weigh(chat.first(start).subspan(previous.messages))};
-    if (cut.weight / step > previous.weight / step || start == starts.back()) cuts.push_back(cut);
-    previous = cut;
+    cut = {start, cut.weight + static_cast<double>(scales.Weigh(chat.first(start).subspan(cut.messages)))};
+    cuts.push_back(cut);
   }
   return cuts;
+}
+
+// The weight from one mark to the next, for about `tokens`. The rate drifts as a chat grows, so only its nearest power
+// of two counts: that seldom changes, and then half of the marks stay.
+double MarkSpacing(size_t tokens, double rate) {
+  constexpr double kHighest = 4.0 / 3;
+  double factor = 1;
+  while (rate * factor > kHighest) factor /= 2;
+  while (rate * factor <= kHighest / 2) factor *= 2;
+  return factor * static_cast<double>(tokens);
 }
 
 }  // namespace
@@ -129,15 +138,17 @@ ReadyPrompt DropOldest(const Json& body, const ChatRoom& room, const Tokenizer& 
   const MessageScales scales = {tokenizer, ShowsReasoning(chat.first(starts.back()), whole.chat.text.text)};
   const size_t fixed = scales.Weigh(messages.first(opening)) + scales.Weigh(body.Given("tools")) +
                        scales.Weigh(body.Given("documents")) + context / (for_reply > context / 4 ? 2 : 4);
-  const size_t step = std::max((context - std::min(context, fixed)) / 2, context / 16 + 1);
-  const std::vector<TurnCut> cuts = CutsOf(chat, starts, scales, step);
+  const std::vector<TurnCut> cuts = CutsAt(starts, chat, scales);
 
   // The last rendering that was too long tells how many tokens a unit of weight stands for.
-  const auto weight_after = [&](const TurnCut& cut) { return static_cast<double>(cuts.back().weight - cut.weight); };
+  const auto weight_after = [&](const TurnCut& cut) { return cuts.back().weight - cut.weight; };
   const auto added = [&](size_t tokens) { return static_cast<double>(tokens - least.ids.size()); };
   double rate = added(whole.ids.size()) / weight_after({});
+  const double spacing = MarkSpacing(std::max((context - std::min(context, fixed)) / 2, context / 16 + 1), rate);
+  uint64_t marks = 0;
   for (size_t i = 0, trials = 0; i + 1 < cuts.size() && trials < kMostTrials; ++i) {
-    if (rate * weight_after(cuts[i]) > added(most)) continue;
+    const auto passed = static_cast<uint64_t>(cuts[i].weight / spacing);
+    if (std::exchange(marks, passed) == passed || rate * weight_after(cuts[i]) > added(most)) continue;
     ReadyPrompt prompt = without(cuts[i].messages);
     if (prompt.ids.size() <= most) return prompt;
     rate = added(prompt.ids.size()) / weight_after(cuts[i]);

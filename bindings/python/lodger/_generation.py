@@ -74,7 +74,8 @@ class Generation:
                 "".join(each.text for each in self.pieces),
                 [token for each in self.pieces for token in each.tokens],
                 None if piece.logprobs is None else [entry for each in self.pieces for entry in each.logprobs or ()],
-                **{key: event[key] for key in _SUMMARY_KEYS + _COUNT_KEYS},
+                **{key: event[key] for key in _SUMMARY_KEYS},
+                **{key: event.get(key, 0) for key in _COUNT_KEYS},
                 reasoning="".join(each.reasoning for each in self.pieces),
                 tool_calls=self._calls(),
             )
