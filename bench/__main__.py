@@ -72,7 +72,7 @@ def main() -> int:
             lodger = Lodger(options.lodger, Path(scratch) / "packed")
             setup = Setup(workspace, lodger, Path(scratch), options.rounds, options.smoke)
             try:
-                peer = "" if name.startswith(("constraints/", "python/")) else setup.peers[0].version()
+                peer = "" if name.startswith(("constraints/", "python/", "restore")) else setup.peers[0].version()
                 versions = lodger.version() + describe_commit(), peer
                 comparisons = ROWS[name](setup)
             except BenchError as error:

@@ -15,6 +15,7 @@ TITLES = {
     "speed": "Speed, in tokens a second (higher is better)",
     "start": "Process start to first token, in seconds (lower is better)",
     "reuse": "A prompt sent to the server again, in milliseconds (lower is better)",
+    "restore": "A saved conversation, in milliseconds (lower is better)",
     "memory": "Peak memory, in MiB (lower is better)",
     "contention": "On a crowded machine, in milliseconds a token (lower is better)",
     "accuracy": "KL divergence from BF16 (lower is better)",

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from bench import binding, constraints, serving
+from bench import binding, constraints, restoring, serving
 from bench.engines import KL_CONTEXT, MIB, START_PROMPT, THREADS, Embeddings, Lodger, Peer, Sample
 from bench.files import model_file
 from bench.results import Comparison
@@ -302,6 +302,14 @@ def python_generation(setup: Setup) -> list[Comparison]:
     return [Comparison("python", "SmolLM2-360M Q4_0, streamed", "generation", ours, command, "lodger run", 0.97)]
 
 
+def restore(setup: Setup) -> list[Comparison]:
+    python, file = binding.install(setup.scratch / "venv", setup.lodger), setup.warm_file("360M", "Q8_0")
+    saved = setup.scratch / "saved.chat"
+    restored, reread = restoring.milliseconds(python, setup.lodger, file, saved, setup.tokens(2000), setup.rounds)
+    work = f"{MODEL_NAMES['360M']} Q8_0, 2,000 tokens"
+    return [Comparison("restore", work, "restore to first token", restored, reread, "rereading", 1 / 20)]
+
+
 def constraint_masks(setup: Setup) -> list[Comparison]:
     masks = constraints.Masks(setup.workspace, setup.lodger)
     ours, theirs = setup.interleave({"ours": masks.ours, "theirs": masks.theirs}).values()
@@ -342,6 +350,7 @@ ROWS: dict[str, Callable[[Setup], list[Comparison]]] = {
     "start/360m": partial(start, model="360M", quant="Q4_0"),
     "start/1b": partial(start, model="1B", quant="Q4_K_M"),
     "start/8b": partial(start, model="8B", quant="Q4_K_M"),
+    "restore": restore,
     "contention": contention,
     "kl": divergence,
     "constraints/masks": constraint_masks,
