@@ -67,9 +67,12 @@ std::string ResultOf(const Reply& reply, const Arguments& arguments, const Json&
         JsonObject().Add("id", JsonString(id)).Add("name", JsonString(name)).Add("arguments", JsonString(text)).Dump());
   }
   result.Add("reasoning", JsonString(reply.reasoning)).Add("tool_calls", JsonArray(calls));
-  for (const char* key : {"finish_reason", "context_full", "prompt_tokens", "cached_tokens", "dropped_messages",
-                          "drafted_tokens", "accepted_tokens", "device", "seed", "timings"}) {
+  for (const char* key :
+       {"finish_reason", "context_full", "prompt_tokens", "cached_tokens", "device", "seed", "timings"}) {
     result.Add(key, reply.last_event[key].Dump());
+  }
+  for (const char* key : {"dropped_messages", "drafted_tokens", "accepted_tokens"}) {
+    result.Add(key, std::to_string(reply.last_event[key].Count()));
   }
   if (arguments.conversation) {
     result.Add("restored_tokens", std::to_string(restored["restored_tokens"].Count()));

@@ -89,7 +89,7 @@ Json ModelParts::StateMaker(const AdapterChoice& adapter, const Json& saved, boo
       blocks += Concat(pool.Keeps(kind) ? executable.BlockBytes(kind) : 0, " ");
     }
   });
-  maker.Set("device", Concat(DeviceName(), " ", layout));
+  maker.Set("device", Concat(loaded().placement.DeviceName(), " ", layout));
   // A window that covers the context is kept in full pages.
   maker.Set("context", Concat(blocks, design.plan.window(), " ", design.plan.long_after));
   return maker;

@@ -9,7 +9,9 @@ from dataclasses import replace
 import pytest
 
 from tests.cli.tiny import CHAT_TEMPLATE, TINY, write_thinker
+from tests.support.adapters import write_adapter_for
 from tests.support.pooled_models import POOLED
+from tools.fixtures.conversation import SAMPLE
 
 MODELS = [
     replace(TINY, name="first"),
@@ -29,6 +31,8 @@ def models(tmp_path_factory, lodger_bin):
         (folder / "generation_config.json").write_text(json.dumps({"do_sample": False}))
         subprocess.run([lodger_bin, "quantize", folder, f"{folder}.gguf", "--quant", "q8_0"], check=True)
 
+    write_adapter_for(root / "first", root / "poet")
+    shutil.copy(SAMPLE, root)
     write_thinker(root / "thinker")
     for name in ("bert-first", "bert-rerank"):
         POOLED[name].write(root / name)
