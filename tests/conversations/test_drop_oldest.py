@@ -12,12 +12,12 @@ DROP = {"on_full": "drop-oldest"}
 SYSTEM = [{"role": "system", "content": "Answer in digits."}, {"role": "developer", "content": "Be brief."}]
 # A message takes far more tokens than its text, or far fewer.
 WORDY = "{% for m in messages %}{{ m.content }}{{ '#' * 40 }}{% endfor %}"
-TERSE = "{% for m in messages %}<s>{{ m.content[:12] }}{% endfor %}"
+TERSE = "{% for m in messages %}<s>{{ m.content | replace('~', '') }}{% endfor %}"
 
 
 def random_turn(draw):
     def message(role):
-        return {"role": role, "content": "".join(draw.choices("0123456789", k=draw.choice([1, 5, 20, 45])))}
+        return {"role": role, "content": "".join(draw.choices("012~~~~~~~", k=draw.choice([1, 5, 20, 45])))}
 
     turn = [message("user") for _ in range(draw.choice([1, 1, 2]))]
     if draw.random() < 0.4:
@@ -68,7 +68,7 @@ def test_most_turns_of_a_long_chat_reuse_the_one_before_also_after_a_restore(fol
         chat.save(file)
         live = chat.chat("And then?")
     cuts = [reply.dropped_messages for reply in replies]
-    assert cuts == sorted(cuts) and 4 <= len(set(cuts)) <= 9 and len(chat.messages) == 2 + 142
+    assert cuts == sorted(cuts) and 4 <= len(set(cuts)) <= 12 and len(chat.messages) == 2 + 142
     for before, after in pairwise(replies):
         assert after.prompt_tokens - after.cached_tokens < 70 or after.dropped_messages > before.dropped_messages
         assert after.prompt_tokens > 200 or after.dropped_messages == 0

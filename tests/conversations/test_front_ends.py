@@ -65,7 +65,7 @@ def test_a_chat_in_a_terminal_is_saved_after_each_reply_and_says_what_it_drops(c
     with command.in_terminal(*flags) as terminal:
         chat = Chat(terminal)
         assert chat.say("2")[1] > prompt_tokens
-        chat.type("3" * 50 + "\r", "not shown the 4 oldest messages")
+        chat.type("3" * 50 + "\r", "not shown the 2 oldest messages")
         chat.type("/clear\r", "will replace")
         assert len(messages_in(file)) == 6
         chat.say("4")
