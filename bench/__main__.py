@@ -15,6 +15,8 @@ from bench.engines import THREADS, Lodger
 from bench.rows import ROWS, Setup
 from bench.workspace import ROOT, BenchError, Workspace, default_folder, note, run
 
+WITHOUT_CPU_PEER = ("constraints/", "python/", "restore", "gpu/")
+
 
 def absolute(text: str) -> Path:
     return Path(text).expanduser().resolve()
@@ -29,11 +31,12 @@ def choose_rows(text: str) -> list[str]:
 
 
 def parse_options() -> argparse.Namespace:
+    on_cpu = [name for name in ROWS if not name.startswith("gpu/")]
     parser = argparse.ArgumentParser(prog="python -m bench", description="Lodger beside llama.cpp, as ratios.")
     parser.add_argument("--lodger", type=absolute, default=ROOT / "build/release/bin/lodger", help="the command")
     parser.add_argument("--peer", type=absolute, help="a llama.cpp build folder, with bin/llama-bench")
     parser.add_argument("--work", type=absolute, default=default_folder(), help="where tools and models are kept")
-    parser.add_argument("--rows", type=choose_rows, default=list(ROWS), help=f"from: {', '.join(ROWS)}")
+    parser.add_argument("--rows", type=choose_rows, default=on_cpu, help=f"from: {', '.join(ROWS)}")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--results", type=absolute, help="the JSON file to merge into (results.json in --work)")
     parser.add_argument("--smoke", action="store_true", help="only check that the rows run: few tokens, nothing kept")
@@ -72,7 +75,7 @@ def main() -> int:
             lodger = Lodger(options.lodger, Path(scratch) / "packed")
             setup = Setup(workspace, lodger, Path(scratch), options.rounds, options.smoke)
             try:
-                peer = "" if name.startswith(("constraints/", "python/", "restore")) else setup.peers[0].version()
+                peer = "" if name.startswith(WITHOUT_CPU_PEER) else setup.peers[0].version()
                 versions = lodger.version() + describe_commit(), peer
                 comparisons = ROWS[name](setup)
             except BenchError as error:
@@ -80,7 +83,9 @@ def main() -> int:
                 continue
         note("      " + ", ".join(f"{entry.measure} {entry.ratio:.2f}x" for entry in comparisons))
         measured[name] = results.RowResult(str(datetime.date.today()), describe_machine(), *versions, comparisons)
-        if not options.smoke:
+        if not measured[name].publishable:
+            note("      The device is not a GPU, so this result is not kept.")
+        elif not options.smoke:
             results.merge(options.results or workspace.folder / "results.json", name, measured[name], list(ROWS))
     print(report.markdown(measured), end="")
     if failed := [name for name in options.rows if name not in measured]:

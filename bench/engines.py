@@ -183,7 +183,8 @@ class Peer:
         return _find(r"Mean +KLD: +([\d.]+)", run(*self._command("llama-perplexity", file), *options))
 
     def _command(self, program: str, file: Path) -> list[Argument]:
-        options: list[Argument] = ["-t", THREADS, "-ngl", 0, "-fa", self.flash_attention, *self.options]
+        """With no layers on a GPU, a build that has one would still send it a prompt's products."""
+        options: list[Argument] = ["-t", THREADS, "-ngl", 0, "-dev", "none", "-fa", self.flash_attention, *self.options]
         return [self.workspace.peer_program(program), "-m", file, *options]
 
     def _fastest(self, program: str, file: Path) -> list[Argument]:

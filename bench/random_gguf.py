@@ -12,7 +12,7 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.shapes import SHAPES, Shape
+from bench.shapes import SHAPES, Shape, tensor_kind
 
 WEIGHT_SPREAD = 0.02
 CONVOLUTION_SPREAD = 0.3
@@ -100,20 +100,6 @@ def add_sentencepiece_vocabulary(writer: Any, size: int) -> None:
     writer.add_unk_token_id(3)
     writer.add_add_bos_token(True)
     writer.add_add_space_prefix(False)
-
-
-def tensor_kind(shape: Shape, quant: str, name: str, layer: int, columns: int) -> str:
-    """Q4_K_M mixes types as llama-quantize does; any other name means that type alone."""
-    if name in ("ffn_gate_inp.weight", "ssm_conv1d.weight"):
-        return "F32"
-    if quant != "Q4_K_M":
-        return quant
-    eighth = shape.layers // 8
-    favoured = layer < eighth or layer >= 7 * shape.layers // 8 or (layer - eighth) % 3 == 2
-    output = "output.weight" if "output.weight" in shape.ends() else "token_embd.weight"
-    if name == output or (favoured and name.startswith(("attn_v", "attn_qkv", "ffn_down"))):
-        return "Q8_0" if columns % 256 else "Q6_K"
-    return "Q5_0" if columns % 256 else "Q4_K"
 
 
 def tensor_spread(shape: Shape, name: str) -> float:

@@ -13,6 +13,8 @@ from bench.workspace import whole_or_absent
 
 TITLES = {
     "speed": "Speed, in tokens a second (higher is better)",
+    "gpu": "Speed through Vulkan, in tokens a second (higher is better)",
+    results.SOFTWARE: "Speed on a software driver, which is NOT A GPU and says nothing of one",
     "start": "Process start to first token, in seconds (lower is better)",
     "reuse": "A prompt sent to the server again, in milliseconds (lower is better)",
     "restore": "A saved conversation, in milliseconds (lower is better)",
@@ -39,6 +41,11 @@ def table(comparisons: list[Comparison]) -> str:
         target = "none" if entry.target is None else f"{entry.target:g}x" + ", **missed**" * entry.missed
         figures = [figure(entry.ours), figure(entry.theirs), f"{entry.ratio:.2f}x"]
         cells.append([entry.work, entry.measure, *figures, target, entry.against])
+    return aligned(cells)
+
+
+def aligned(cells: list[list[str]]) -> str:
+    """A Markdown table, whose first row is its heading."""
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in cells)
@@ -103,6 +110,8 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="write an SVG chart of the speed ratios")
     options = parser.parse_args()
     rows = results.load(options.results)
+    if (options.page or options.chart) and (names := [name for name, row in rows.items() if not row.publishable]):
+        parser.error(f"the row {names[0]} is from a software driver, not a GPU, and is never published; remove it")
     if options.page:
         old = options.page.read_text(encoding="utf-8")
         new, count = re.subn(f"{BEGIN}.*?{END}", lambda _: f"{BEGIN}\n\n{markdown(rows)}\n{END}", old, flags=re.DOTALL)

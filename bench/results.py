@@ -7,6 +7,8 @@ from statistics import median
 
 from bench.workspace import whole_or_absent
 
+SOFTWARE = "software"  # the table of a driver that is not a GPU
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -26,9 +28,8 @@ class Comparison:
     def missed(self) -> bool:
         if self.target is None:
             return False
-        return (
-            self.ratio < self.target if self.table in ("speed", "constrained", "python") else self.ratio > self.target
-        )
+        is_speed = self.table in ("speed", "gpu", "constrained", "python")
+        return self.ratio < self.target if is_speed else self.ratio > self.target
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class RowResult:
     lodger: str
     peer: str  # empty if llama.cpp took no part
     comparisons: list[Comparison]
+
+    @property
+    def publishable(self) -> bool:
+        return all(entry.table != SOFTWARE for entry in self.comparisons)
 
 
 def load(path: Path) -> dict[str, RowResult]:

@@ -7,15 +7,15 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import median
 
-from bench import binding, constraints, restoring, serving
+from bench import binding, constraints, restoring, serving, vulkan
 from bench.engines import KL_CONTEXT, MIB, START_PROMPT, THREADS, Embeddings, Lodger, Peer, Sample
 from bench.files import model_file
-from bench.results import Comparison
+from bench.results import SOFTWARE, Comparison
 from bench.texts import help_text, sentences_and_passages
 from bench.workspace import BenchError, Workspace, note
 
@@ -103,6 +103,19 @@ def speed(setup: Setup, model: str, quant: str, targets: tuple[float, float]) ->
     return [
         setup.against_best_peer(samples, f"{MODEL_NAMES[model]} {quant}", half, target)
         for half, target in zip(("prompt", "generation"), targets, strict=True)
+    ]
+
+
+def vulkan_speed(setup: Setup, model: str, quant: str) -> list[Comparison]:
+    device = vulkan.best_device(setup.lodger)
+    file = model_file(setup.workspace, model, quant)
+    race = vulkan.Race(setup.lodger, setup.workspace, device, file, setup.tokens(512), setup.tokens(128))
+    peers = {race.peer_name(flash_attention): partial(race.theirs, flash_attention) for flash_attention in (0, 1)}
+    samples = setup.interleave({"ours": race.ours, **peers})
+    work = f"{MODEL_NAMES[model]} {quant} on {device}"
+    found = [setup.against_best_peer(samples, work, *goal) for goal in (("prompt", 1.0), ("generation", 1.2))]
+    return [
+        replace(each, table="gpu") if device.is_gpu else replace(each, table=SOFTWARE, target=None) for each in found
     ]
 
 
@@ -357,4 +370,8 @@ ROWS: dict[str, Callable[[Setup], list[Comparison]]] = {
     "constraints/generation": constrained_generation,
     "python/import": python_import,
     "python/generation": python_generation,
+    **{
+        f"gpu/{model}-{quant}".lower(): partial(vulkan_speed, model=model, quant=quant)
+        for model, quant in (("360M", "Q4_0"), ("1B", "Q4_K_M"), ("1B", "F16"), ("8B", "Q4_K_M"))
+    },
 }

@@ -166,6 +166,20 @@ class Gemma3(Qwen3):
         return super().metadata() | {"attention.sliding_window": self.window, "rope.freq_base_swa": 1e4}
 
 
+def tensor_kind(shape: Shape, quant: str, name: str, layer: int, columns: int) -> str:
+    """Q4_K_M mixes types as llama-quantize does; any other name means that type alone."""
+    if name in ("ffn_gate_inp.weight", "ssm_conv1d.weight"):
+        return "F32"
+    if quant != "Q4_K_M":
+        return quant
+    eighth = shape.layers // 8
+    favoured = layer < eighth or layer >= 7 * shape.layers // 8 or (layer - eighth) % 3 == 2
+    output = "output.weight" if "output.weight" in shape.ends() else "token_embd.weight"
+    if name == output or (favoured and name.startswith(("attn_v", "attn_qkv", "ffn_down"))):
+        return "Q8_0" if columns % 256 else "Q6_K"
+    return "Q5_0" if columns % 256 else "Q4_K"
+
+
 SHAPES = {
     "1B": Shape(layers=16, hidden=2048, feed_forward=8192, heads=32, kv_heads=8, vocabulary=128256),  # Llama 3.2 1B
     "8B": Shape(layers=4, hidden=4096, feed_forward=14336, heads=32, kv_heads=8, vocabulary=128256),  # its width only

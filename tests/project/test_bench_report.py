@@ -13,10 +13,9 @@ import pytest
 from bench import results
 from bench.__main__ import choose_rows
 from bench.engines import Embeddings, read_embedding_log
-from bench.random_gguf import tensor_kind
 from bench.results import Comparison, RowResult
 from bench.rows import least_cosine
-from bench.shapes import SHAPES
+from bench.shapes import SHAPES, tensor_kind
 from bench.texts import sentences_and_passages
 from bench.workspace import BenchError
 
@@ -33,6 +32,7 @@ def row(table, ours, theirs, target, measure="prompt"):
     [
         ("speed", 2.0, False),
         ("speed", 2.1, True),
+        ("gpu", 2.1, True),
         ("start", 2.0, False),
         ("start", 1.9, True),
         ("start", None, False),
@@ -70,6 +70,18 @@ def test_the_report_fills_the_page_and_draws_the_chart(tmp_path, measure):
     assert text.startswith("before\n") and text.endswith("\nafter\n") and "stale" not in text
     assert "| 1.50x | 2x, **missed** |" in text
     assert {"A & B", "1.50x", measure} <= set(ElementTree.parse(chart).getroot().itertext())
+
+
+@pytest.mark.parametrize("option", ["--page", "--chart"])
+def test_the_report_refuses_to_publish_a_software_drivers_figure(tmp_path, option):
+    data, page = tmp_path / "results.json", tmp_path / "page.md"
+    results.merge(data, "gpu/first", row(results.SOFTWARE, [300], [200], None), ["gpu/first"])
+    page.write_text(before := "<!-- results -->\n<!-- /results -->\n")
+    command = [sys.executable, "-m", "bench.report", data]
+    done = subprocess.run([*command, option, page], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 2 and "gpu/first is from a software driver" in done.stderr
+    assert page.read_text() == before
+    assert "NOT A GPU" in subprocess.check_output(command, cwd=ROOT, text=True)
 
 
 def tensors_of(shape):
