@@ -47,7 +47,7 @@ test: $(VENV)/test.installed
 	ctest --preset release --parallel $(JOBS)
 	LODGER_BUILD=build/release $(VENV)/bin/python -m pytest -m "not slow"
 
-test-all: test test-sanitizers test-slow test-page test-kotlin test-windows test-arm test-wheels
+test-all: test test-sanitizers test-slow test-page test-kotlin test-windows test-arm test-wheels test-gpu
 
 test-sanitizers:
 	@$(call compile,asan,lodger_tests)
@@ -72,6 +72,22 @@ test-arm: $(VENV)/test.installed $(VENV)/cross.installed
 	@$(call compile,release,lodger_cli)
 	@$(call compile,arm64,lodger_arm_tests,-DLODGER_BUILD_TESTS=ON)
 	LODGER_BUILD=build/release $(VENV)/bin/python -m pytest tests/arm
+
+# Each part keeps about one core busy, so several run at once, the longest first.
+GPU_PARTS := "tests/gpu -k 'device_suite and not cuda'" "tests/gpu -k 'not device_suite and not cuda'" \
+  "tests/gpu -k cuda" tests/vulkan tests/cuda
+.PHONY: test-gpu gpu-kit gpu-check
+test-gpu: $(VENV)/test.installed
+	@$(call compile,release,lodger_cli test_gpu test_vulkan,-DLODGER_BUILD_TESTS=ON)
+	@$(call compile,asan,lodger test_gpu)
+	printf '%s\n' $(GPU_PARTS) | LODGER_BUILD=build/release xargs -L 1 -P $(JOBS) $(VENV)/bin/python -m pytest -q
+
+gpu-kit:
+	@$(call compile,release,lodger_cli test_gpu,-DLODGER_BUILD_TESTS=ON)
+	@$(PYTHON) -m tools.gpu_kit build/release dist/gpu-check
+
+gpu-check: gpu-kit
+	@$(PYTHON) dist/gpu-check $(OPTIONS)
 
 lint: $(VENV)/lint.installed lint-kotlin
 	$(NATIVE_SOURCES) | xargs $(VENV)/bin/clang-format --dry-run --Werror

@@ -26,6 +26,10 @@ TEST_P(Formats, AreMultipliedByEveryKernel) {
       Matches(Product(GetParam(), kRaggedRows, RaggedColumns(GetParam())), kFloatsOnly, {Chunks({1, 3, 7, 37})}));
   EXPECT_TRUE(Matches(Product(GetParam(), 5, kPastStaging, 2), kFloatsOnly,
                       {Chunks({1}), {.context = 8, .max_tokens = 8, .max_outputs = 8}}));
+  if (FormatOf(GetParam()).is_float()) {  // floats are staged only for the sake of a norm
+    const Sketch normed([](Sketch& s) { return s.Linear(s.RmsNorm(s.Input(301), "n"), "w", 19); }, GetParam());
+    EXPECT_TRUE(Matches(normed, kFloatsOnly, {Chunks({1})}));
+  }
   const Kernels wanted = FormatOf(GetParam()).is_float()
                              ? Kernels{Kernel::kFloatStaged, Kernel::kFloatOne, Kernel::kFloatFour, Kernel::kFloatEight,
                                        Kernel::kFloatTile}
