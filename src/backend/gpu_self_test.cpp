@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "backend/devices.h"
-#include "backend/gpu_trials.h"
 #include "plan/planner.h"
 
 namespace lodger {
@@ -23,7 +22,8 @@ bool AreTheHighest(std::span<const Candidate> best, std::span<const float> value
   return best.size() >= kTrialBest && std::equal(best.begin(), best.begin() + kTrialBest, all.begin(), same);
 }
 
-// The rows of all batches. One whose highest values were wrongly picked begins with NaN.
+}  // namespace
+
 std::vector<float> OutputsOf(const GpuTrial& trial, const Backend& backend, Progress& progress) {
   const PlanOptions limits = {trial.kv, GpuTrial::kContext, GpuTrial::kContext, GpuTrial::kMaxOutputs};
   const Plan plan = MakePlan(trial.graph, limits, [&](const Step& step) { return backend.Accepts(step); });
@@ -58,8 +58,6 @@ std::vector<float> OutputsOf(const GpuTrial& trial, const Backend& backend, Prog
   }
   return outputs;
 }
-
-}  // namespace
 
 double WorstRowError(std::span<const float> got, std::span<const float> wanted, size_t row_size) {
   double worst = 0;

@@ -1,9 +1,12 @@
 // Compares a GPU's kernels with the reference back end, before a model is trusted to them.
 #pragma once
 
+#include <span>
 #include <string>
+#include <vector>
 
 #include "backend/backend.h"
+#include "backend/gpu_trials.h"
 
 namespace lodger {
 
@@ -19,6 +22,9 @@ struct TrialResult {
 
 // Leaves the progress where it is, but can be cancelled through it. Throws what the back end throws.
 TrialResult RunGpuTrials(const Backend& backend, Progress& progress);
+
+// The rows of all batches. One whose highest values were wrongly picked begins with NaN.
+std::vector<float> OutputsOf(const GpuTrial& trial, const Backend& backend, Progress& progress);
 
 // The size of the difference as a share of the size of `wanted`, in the worst row.
 double WorstRowError(std::span<const float> got, std::span<const float> wanted, size_t row_size);
