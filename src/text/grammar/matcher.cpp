@@ -26,12 +26,15 @@ void Matcher::StartCall() {
 
 State Matcher::After(int32_t token) {
   StartCall();
+  return After(state_, token);
+}
+
+State Matcher::After(State state, int32_t token) {
   const TokenTrie& trie = grammar_->trie();
-  if (trie.IsControl(token) && automaton_->IsBetweenCharacters(state_)) {
-    return automaton_->Read(state_, kFirstToken + token).to;
+  if (trie.IsControl(token) && automaton_->IsBetweenCharacters(state)) {
+    return automaton_->Read(state, kFirstToken + token).to;
   }
   if (!trie.IsText(token)) return kDeadState;
-  State state = state_;
   for (const char byte : trie.Piece(token)) state = automaton_->Next(state, static_cast<uint8_t>(byte));
   return state;
 }
@@ -40,6 +43,35 @@ void Matcher::Advance(int32_t token) {
   const State next = After(token);
   if (next == kDeadState) Fail(ErrorCode::kInternal, "The constraint does not allow token ", token, " here.");
   state_ = next;
+}
+
+size_t Matcher::CountAllowed(std::span<const int32_t> tokens) {
+  StartCall();
+  State state = state_;
+  for (size_t count = 0; count < tokens.size(); ++count) {
+    automaton_->budget().StartToken();
+    state = After(state, tokens[count]);
+    if (state == kDeadState) return count;
+  }
+  return tokens.size();
+}
+
+std::string Matcher::Forced(size_t most) {
+  StartCall();
+  std::string bytes;
+  for (State state = state_; bytes.size() < most && !automaton_->CanEnd(state);) {
+    automaton_->budget().StartToken();
+    std::optional<uint8_t> only;
+    for (uint32_t byte = 0; byte <= UINT8_MAX; ++byte) {
+      if (automaton_->Next(state, static_cast<uint8_t>(byte)) == kDeadState) continue;
+      if (only) return bytes;
+      only = static_cast<uint8_t>(byte);
+    }
+    if (!only) break;
+    bytes += static_cast<char>(*only);
+    state = automaton_->Next(state, *only);
+  }
+  return bytes;
 }
 
 std::span<const uint32_t> Matcher::Mask() {

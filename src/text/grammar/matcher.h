@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "text/grammar/automaton.h"
@@ -25,6 +26,13 @@ class Matcher {
   // The token must be allowed.
   void Advance(int32_t token);
 
+  // These two look ahead, and leave the matcher where it is.
+  // How many of `tokens` may come next, one after another.
+  size_t CountAllowed(std::span<const int32_t> tokens);
+  // Up to `most` bytes that any text which comes next begins with. None if the reply may end here.
+  std::string Forced(size_t most);
+
+  const TokenTrie& trie() const { return grammar_->trie(); }
   bool CanEnd() const { return automaton_->CanEnd(state_); }
   bool MustEnd() const { return automaton_->MustEnd(state_); }
 
@@ -37,6 +45,7 @@ class Matcher {
 
   void StartCall();
   State After(int32_t token);
+  State After(State state, int32_t token);
   size_t Compute(State state);
   size_t Walk(std::span<const TokenTrie::Node> nodes, State state);
 

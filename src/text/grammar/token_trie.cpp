@@ -165,6 +165,20 @@ std::optional<int32_t> TokenTrie::Find(std::string_view piece) const {
   return std::nullopt;
 }
 
+std::optional<int32_t> TokenTrie::LongestAtStartOf(std::string_view text) const {
+  std::optional<int32_t> longest;
+  size_t at = 0;
+  size_t end = all_.size();
+  for (const char byte : text) {
+    while (at < end && all_[at].byte != static_cast<uint8_t>(byte)) at += all_[at].size;
+    if (at >= end) break;
+    if (const auto token = static_cast<int32_t>(all_[at].token); token != size()) longest = token;
+    end = at + all_[at].size;
+    ++at;
+  }
+  return longest;
+}
+
 void TokenTrie::WritePlain(uint32_t max_characters, std::span<uint32_t> mask) const {
   const bool every = max_characters >= longest_;
   const size_t row = every ? kShortMasks + 1 : std::min(max_characters, kShortMasks);

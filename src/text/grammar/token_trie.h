@@ -44,6 +44,7 @@ class TokenTrie {
   bool IsText(int32_t id) const { return Is(id, Use::kText); }
   std::string_view Piece(int32_t id) const;
   std::optional<int32_t> Find(std::string_view piece) const;  // it tries them one by one
+  std::optional<int32_t> LongestAtStartOf(std::string_view text) const;
 
   // The characters that can be written one at a time. A grammar that keeps to them has no dead end.
   const CharSet& alphabet() const { return alphabet_; }

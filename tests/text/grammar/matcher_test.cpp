@@ -165,5 +165,21 @@ TEST(Matcher, AllowsOnlyWhatCanStillBeCompleted) {
   EXPECT_EQ(found, (std::set<std::string>{"\"abaaa\"", "\"bbaaa\""}));
 }
 
+TEST(Matcher, LooksAheadWithoutMoving) {
+  const Trie trie = ByteTrie({"na", "name", "mes"});
+  Matcher matcher(FromGbnf(R"(root ::= "namé:" ("yes" | "yet") "!"?)", trie));
+  EXPECT_EQ(matcher.Forced(100), "namé:ye");
+  EXPECT_EQ(matcher.Forced(4), "nam\xc3");
+  EXPECT_EQ(matcher.CountAllowed(std::vector<int32_t>{257, 'm', 'e', 0xc3}), 2U);
+  for (const char byte : std::string_view("namé:yet")) matcher.Advance(static_cast<uint8_t>(byte));
+  EXPECT_EQ(matcher.Forced(100), "");
+  EXPECT_EQ(matcher.CountAllowed(std::vector<int32_t>{'!'}), 1U);
+
+  EXPECT_EQ(trie->LongestAtStartOf("names"), 258);
+  EXPECT_EQ(trie->LongestAtStartOf("namé"), 257);
+  EXPECT_EQ(trie->LongestAtStartOf("<|q|>"), '<');
+  EXPECT_EQ(trie->LongestAtStartOf(""), std::nullopt);
+}
+
 }  // namespace
 }  // namespace lodger::grammar
