@@ -24,6 +24,25 @@ KvType KvTypeNamed(const std::string& name) {
   Fail(ErrorCode::kInvalidArgument, "\"kv\" must be \"f16\" or \"q8_0\", not ", Quoted(name), ".");
 }
 
+void ReadSpeculation(OptionReader& reader, LoadOptions& options) {
+  const std::string mode = reader.String("speculate").value_or("auto");
+  if (mode != "auto" && mode != "off") {
+    Fail(ErrorCode::kInvalidArgument, "\"speculate\" must be \"auto\" or \"off\", not ", Quoted(mode), ".");
+  }
+  options.speculates = mode == "auto";
+  options.draft = reader.String("draft");
+  if (const auto name = reader.String("draft_quant")) options.draft_recipe = &RecipeNamed(*name);
+  if (options.draft && (options.draft->empty() || options.draft->find('\0') != std::string::npos)) {
+    Fail(ErrorCode::kInvalidArgument, "\"draft\" must be the path of a model, not ", Quoted(*options.draft), ".");
+  }
+  if (options.draft && !options.speculates) {
+    Fail(ErrorCode::kInvalidArgument, "\"draft\" has no use while \"speculate\" is \"off\". Leave one of them out.");
+  }
+  if (options.draft_recipe != nullptr && !options.draft) {
+    Fail(ErrorCode::kInvalidArgument, "\"draft_quant\" needs a \"draft\". Name one, or leave it out.");
+  }
+}
+
 int32_t ChooseContext(const Graph& graph, const TaskSettings& task, std::optional<int32_t> asked) {
   const int32_t most = graph.max_context > 0 ? graph.max_context : LoadOptions::kMaxContext;
   const int32_t own_limit = task.max_tokens > 0 ? task.max_tokens : most;
@@ -68,6 +87,7 @@ LoadOptions LoadOptions::Parse(const Json& options) {
   result.state_memory = reader.Integer("state_memory", 1, INT64_MAX);
   result.max_waiting = static_cast<int32_t>(reader.Integer("max_waiting", 0, INT32_MAX).value_or(result.max_waiting));
   if (const Json* lora = reader.Take("lora")) result.lora = AdapterSource::ParseAll(*lora);
+  ReadSpeculation(reader, result);
   reader.RefuseOthers();
   if (const auto& folder = result.device.cache_dir) {
     if (folder->empty() || folder->find('\0') != std::string::npos) {

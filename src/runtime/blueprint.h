@@ -31,6 +31,9 @@ struct LoadOptions {
   std::optional<uint64_t> available_memory;
   std::optional<uint64_t> state_memory;
   int32_t max_waiting = kDefaultMaxWaiting;
+  bool speculates = true;
+  std::optional<std::string> draft;  // its path
+  const Recipe* draft_recipe = nullptr;
   std::vector<AdapterSource> lora;
 
   static LoadOptions Parse(const Json& options);
@@ -45,7 +48,9 @@ struct Blueprint {
   // Throws kInvalidArgument, saying that the model cannot do `what`, if its task is another.
   void RequireTask(Task wanted, std::string_view what) const;
 
-  Compiled Compile(Progress& progress) const { return placement.Compile(plan, progress); }
+  Compiled Compile(Progress& progress, uint64_t draft_bytes = 0) const {
+    return placement.Compile(plan, progress, draft_bytes);
+  }
 
   TaskSettings task;
   Checkpoint checkpoint;

@@ -24,6 +24,17 @@ void Constraint::Advance(int32_t token) {
        ", which ends a reply. Remove that token, or what follows it.");
 }
 
+std::vector<int32_t> Constraint::Forced() {
+  constexpr size_t kMostBytes = 96;
+  const std::string bytes = matcher_.Forced(kMostBytes);
+  std::vector<int32_t> tokens;
+  for (std::string_view left = bytes; const std::optional<int32_t> token = matcher_.trie().LongestAtStartOf(left);) {
+    tokens.push_back(*token);
+    left.remove_prefix(matcher_.trie().Piece(*token).size());
+  }
+  return tokens;
+}
+
 void Constraint::Restrict(std::span<float> scores) {
   constexpr size_t kWordBits = 32;
   constexpr float kNever = -std::numeric_limits<float>::infinity();

@@ -19,6 +19,10 @@ class Constraint {
   void Restrict(std::span<float> scores);
   // The token must be allowed.
   void Advance(int32_t token);
+  // How many of `tokens`, of which none is an end token, may come next.
+  size_t CountAllowed(std::span<const int32_t> tokens) { return matcher_.CountAllowed(tokens); }
+  // The text that must come next, in the longest tokens, which are mostly those that a model would write.
+  std::vector<int32_t> Forced();
   bool MustEnd() const { return matcher_.MustEnd(); }
 
  private:

@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "runtime/completion.h"
+#include "runtime/stopwatch.h"
 
 namespace lodger {
 namespace {
@@ -33,13 +34,14 @@ struct Engine::WaitingTask {
   Completion completion;
 };
 
-Engine::Engine(const Plan& plan, std::unique_ptr<Executable> executable, const EngineLimits& limits)
+Engine::Engine(const Plan& plan, std::unique_ptr<Executable> executable, const EngineLimits& limits, DraftModel draft)
     : plan_(plan),
       budget_(plan, limits.state_bytes),
       max_waiting_(limits.max_waiting),
       executable_(std::move(executable)),
       pool_(plan, *executable_),
-      scheduler_(plan, budget_, pool_),
+      speculator_(plan, *executable_, std::move(draft), stopping_),
+      scheduler_(plan, budget_, pool_, speculator_),
       places_(scheduler_.places()) {
   pool_.SetLimit(budget_.limit_bytes());
   thread_ = std::thread([this] { Serve(); });
@@ -107,6 +109,7 @@ void Engine::Trim() {
     scheduler_.ForgetKept();
     pool.FreeSpares();
     executable.Trim();
+    if (Drafter* drafter = speculator_.drafter()) drafter->Trim();
   });
 }
 
@@ -139,15 +142,19 @@ void Engine::Serve() noexcept {
   for (WaitingTask* task : tasks_) task->completion.Set(Failure::Cancelled());
   scheduler_.ForgetKept();
   pool_.FreeSpares();
+  if (Drafter* drafter = speculator_.drafter()) drafter->Trim();
 }
 
 bool Engine::WaitForWork(WaitingTask*& task) {
   std::unique_lock lock(mutex_);
   lone_job_.reset();
   const auto has_work = [&] { return stopping_ || !(scheduler_.idle() && submitted_.empty() && tasks_.empty()); };
-  if (pool_.HasSpares() && !wake_.wait_for(lock, kIdleBeforeFreeing, has_work)) {
+  Drafter* drafter = speculator_.drafter();
+  const bool has_spares = pool_.HasSpares() || (drafter != nullptr && drafter->pool().HasSpares());
+  if (has_spares && !wake_.wait_for(lock, kIdleBeforeFreeing, has_work)) {
     lock.unlock();
     pool_.FreeSpares();
+    if (drafter != nullptr) drafter->pool().FreeSpares();
     lock.lock();
   }
   wake_.wait(lock, has_work);
@@ -188,8 +195,10 @@ void Engine::End(std::list<Entry> retired) {
 void Engine::Step() {
   const std::span<const Run> runs = scheduler_.FormStep();
   if (runs.empty()) return;
-  if (Execute(runs)) return scheduler_.Deliver(*executable_);
-  scheduler_.Undo();
+  const Stopwatch watch;
+  if (!Execute(runs)) return scheduler_.Undo();
+  speculator_.Observe(runs, watch.elapsed_ms());
+  scheduler_.Deliver(*executable_);
 }
 
 bool Engine::Execute(std::span<const Run> runs) {

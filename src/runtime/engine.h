@@ -33,7 +33,8 @@ struct Activity {
 class Engine {
  public:
   // `plan` must outlive the engine.
-  Engine(const Plan& plan, std::unique_ptr<Executable> executable, const EngineLimits& limits = {});
+  Engine(const Plan& plan, std::unique_ptr<Executable> executable, const EngineLimits& limits = {},
+         DraftModel draft = {});
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine();
@@ -74,9 +75,11 @@ class Engine {
   const StateBudget budget_;
   const size_t max_waiting_;
   std::unique_ptr<Executable> executable_;
+  std::atomic<bool> stopping_{false};  // set under the mutex
 
   // Only the engine's thread uses these.
   BlockPool pool_;
+  Speculator speculator_;
   Scheduler scheduler_;
 
   std::mutex mutex_;
@@ -90,7 +93,6 @@ class Engine {
   size_t places_;
   size_t running_ = 0;
   uint64_t recomputed_tokens_ = 0;
-  std::atomic<bool> stopping_{false};
   std::thread thread_;
 };
 

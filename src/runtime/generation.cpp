@@ -69,6 +69,10 @@ Generation::Generation(std::vector<int32_t> prompt, const Request& request, Repl
   first_output = prompt_tokens_ - 1;
   uses_cache = true;
   best_values = top_logprobs_ ? 0 : BestValuesFor(sampling_, constraint_.has_value());
+  if (setting_.speculates) {
+    const int32_t room = setting_.context - prompt_tokens_;
+    speculates_to = prompt_tokens_ + std::min(room, max_tokens_.value_or(room)) - 1;  // the last token is not read
+  }
   checkpoint = LastingPrefix(tokens, setting_.end_tokens);
   if (sampling_.repeat_penalty != 1) {
     for (const int32_t token : tokens) counts_[token] = 0;
@@ -98,6 +102,17 @@ bool Generation::AcceptBest(std::span<const Candidate> best, int32_t vocabulary,
       sampler.SampleBest(best, vocabulary, sampling_, counts_, draw, constraint_ ? &*constraint_ : nullptr);
   if (token) Take(*token, {});
   return token.has_value();
+}
+
+// A guess at an end token gains nothing, since no token follows it.
+size_t Generation::CountAllowed(std::span<const int32_t> guesses) {
+  if (!ignore_eos_) guesses = {guesses.begin(), std::ranges::find_first_of(guesses, setting_.end_tokens)};
+  return constraint_ ? constraint_->CountAllowed(guesses) : guesses.size();
+}
+
+// With the reply's own draw, two models that nearly agree mostly sample the same token.
+int32_t Generation::Foresee(std::span<const Candidate> best, int32_t position, Sampler& sampler) {
+  return sampler.SampleAmong(best, sampling_, counts_, UniformDraw(sampling_.seed, position));
 }
 
 void Generation::Take(int32_t token, std::span<const Candidate> logprobs) {
@@ -160,6 +175,8 @@ Json Generation::Summary() const {
       {"prompt_tokens", prompt_tokens_},
       {"cached_tokens", cached_tokens_},
       {"dropped_messages", setting_.dropped_messages},
+      {"drafted_tokens", drafted_tokens.load()},
+      {"accepted_tokens", accepted_tokens.load()},
       {"device", setting_.device},
       {"seed", sampling_.seed},
       {"timings",

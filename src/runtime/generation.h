@@ -26,6 +26,7 @@ struct GenerationSetting {
   double load_ms = 0;
   bool shows_markers = true;  // in a reply that is not parsed; see IsHiddenInReply
   size_t dropped_messages = 0;
+  bool speculates = false;
 };
 
 struct StreamEvent {
@@ -48,6 +49,9 @@ class Generation final : public Job {
   void Accept(std::span<const float> logits, Sampler& sampler) override;
   bool AcceptBest(std::span<const Candidate> best, int32_t vocabulary, Sampler& sampler) override;
   void End(std::optional<Failure> failure) noexcept override;
+  size_t CountAllowed(std::span<const int32_t> guesses) override;
+  std::vector<int32_t> Forced() override { return constraint_ ? constraint_->Forced() : std::vector<int32_t>(); }
+  int32_t Foresee(std::span<const Candidate> best, int32_t position, Sampler& sampler) override;
 
  private:
   enum class Ending : uint8_t { kNone, kStop, kMaxTokens, kContextFull, kCancelled, kFailed };

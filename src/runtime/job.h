@@ -31,6 +31,16 @@ class Job {
   // The last call, however the job ended.
   virtual void End(std::optional<Failure> failure) noexcept = 0;
 
+  // For speculation, which checks every guess against the token that Accept adds. None of these may change the job.
+  // How many of `guesses` it could go on with.
+  virtual size_t CountAllowed(std::span<const int32_t> guesses) { return guesses.size(); }
+  // The likely tokens of a text that it has to go on with.
+  virtual std::vector<int32_t> Forced() { return {}; }
+  // The token that it would add at `position`, if a draft model's best values were its own.
+  virtual int32_t Foresee(std::span<const Candidate> best, int32_t /*position*/, Sampler& /*sampler*/) {
+    return best.front().id;
+  }
+
   std::vector<int32_t> tokens;  // at least one, and never more than the context
   AdapterUse adapter;
   int32_t first_output = 0;
@@ -42,6 +52,11 @@ class Job {
   bool asks = false;                   // a user's message ends at the checkpoint
   std::optional<int32_t> opening;      // how many of its tokens are the system prompt
   std::atomic<bool> abandoned{false};  // any thread may set it
+
+  // A reply that adds at most one token for each output may set this, to the most tokens that it can come to have.
+  int32_t speculates_to = 0;
+  std::atomic<int32_t> drafted_tokens{0};  // any thread may read these two
+  std::atomic<int32_t> accepted_tokens{0};
 };
 
 }  // namespace lodger

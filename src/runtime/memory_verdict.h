@@ -14,9 +14,9 @@ namespace lodger {
 std::string Megabytes(uint64_t bytes);
 
 // The "memory" of a model's description: what it needs, and the verdict.
-Json DescribeMemory(const Plan& plan, std::optional<uint64_t> available_bytes);
+Json DescribeMemory(const Plan& plan, std::optional<uint64_t> available_bytes, uint64_t draft_bytes = 0);
 
 // Throws kOutOfMemory if the verdict is "too_large".
-void RequireRoom(const Plan& plan, uint64_t available_bytes);
+void RequireRoom(const Plan& plan, uint64_t available_bytes, uint64_t draft_bytes = 0);
 
 }  // namespace lodger

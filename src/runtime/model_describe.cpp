@@ -49,7 +49,12 @@ void ModelParts::DescribeRunning(bool with_plan, Json& description, Json::Array&
   const Placement& placement = loaded != nullptr ? loaded->placement : design.placement;
   warnings.insert(warnings.end(), placement.warnings().begin(), placement.warnings().end());
   description.Set("backend", loaded != nullptr ? DescribeBackend(*loaded, warnings) : placement.DescribeBackend());
-  description.Set("memory", placement.DescribeMemory(design.plan));
+  const DraftDesign* draft = draft_design();
+  description.Set("speculate", options_.speculates ? "auto" : "off");
+  description.Set("draft", draft != nullptr
+                               ? draft->Describe(loaded != nullptr ? &loaded->draft_placement : nullptr, warnings)
+                               : Json());
+  description.Set("memory", placement.DescribeMemory(design.plan, draft != nullptr ? draft->total_bytes() : 0));
   if (with_plan) description.Set("plan", placement.DescribeSteps(design.plan));
 
   const SamplingDefaults defaults = SamplingDefaults::Of(generation_config());

@@ -70,11 +70,24 @@ const Blueprint& ModelParts::blueprint() {
   return blueprint_.Get([&] { return std::make_unique<Blueprint>(*files_, options_, progress_); });
 }
 
+const DraftDesign* ModelParts::draft_design() {
+  if (!options_.draft) return nullptr;
+  return &draft_design_.Get(
+      [&] { return std::make_unique<DraftDesign>(options_, blueprint(), tokenizer(), progress_); });
+}
+
 ModelParts::Loaded& ModelParts::loaded() {
   return loaded_.Get([&] {
     const Stopwatch watch;
     progress_.Report(0);
-    auto result = std::make_unique<Loaded>(blueprint().plan, blueprint().Compile(progress_), options_.max_waiting);
+    const Plan& plan = blueprint().plan;
+    const DraftDesign* draft = draft_design();
+    const double own_share = draft != nullptr ? 1 - draft->ShareOfWeights(plan) : 1;
+    Progress own_stage(progress_, 0, own_share);
+    Progress draft_stage(progress_, own_share, 1);
+    Compiled compiled = blueprint().Compile(own_stage, draft != nullptr ? draft->total_bytes() : 0);
+    auto result = std::make_unique<Loaded>(plan, std::move(compiled), options_.max_waiting,
+                                           draft != nullptr ? draft->Load(draft_stage) : LoadedDraft());
     result->load_ms = open_ms_ + watch.elapsed_ms();
     // Either Cancel finds the engine and stops it, or this report throws.
     const std::lock_guard lock(ready_mutex_);
@@ -168,6 +181,7 @@ std::shared_ptr<Generation> ModelParts::Generate(const Json& body) {
   ReplyPlan reply = request.reply.parse
                         ? PlanReply(request, {prompt, chat.template_source, chat.format}, reply_vocabulary())
                         : PlanPlainReply(request, prompt, tokenizer());
+  setting.speculates = options_.speculates;
   setting.dropped_messages = dropped_messages;
   setting.shows_markers = blueprint().checkpoint.architecture != "llama";  // programs count on there being none
   const AdapterUse adapter = ChooseAdapter(body).use;

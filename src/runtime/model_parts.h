@@ -12,6 +12,7 @@
 
 #include "base/progress.h"
 #include "runtime/blueprint.h"
+#include "runtime/draft_design.h"
 #include "runtime/drop_oldest.h"
 #include "runtime/engine.h"
 #include "runtime/generation.h"
@@ -67,12 +68,15 @@ class ModelParts {
 
  private:
   struct Loaded {
-    Loaded(const Plan& plan, Compiled compiled, int32_t max_waiting)
+    Loaded(const Plan& plan, Compiled compiled, int32_t max_waiting, LoadedDraft draft)
         : placement(std::move(compiled.placement)),
+          draft_placement(std::move(draft.placement)),
           description(compiled.executable->Describe()),
-          engine(plan, std::move(compiled.executable), {placement.state_limit_bytes(), max_waiting}) {}
+          engine(plan, std::move(compiled.executable), {placement.state_limit_bytes(), max_waiting},
+                 std::move(draft.model)) {}
 
     Placement placement;
+    Placement draft_placement;
     Json description;
     std::atomic<double> load_ms{0};
     Engine engine;
@@ -80,6 +84,7 @@ class ModelParts {
 
   const Json& generation_config();
   const Blueprint& blueprint();
+  const DraftDesign* draft_design();  // null if there is no draft model
   Adapters& adapters();
   Loaded& loaded();
   Loaded* ready();  // null until the load has ended
@@ -103,6 +108,7 @@ class ModelParts {
   Lazy<const ChatTemplate> chat_template_;
   Lazy<const ReplyVocabulary> reply_vocabulary_;
   Lazy<const Blueprint> blueprint_;
+  Lazy<const DraftDesign> draft_design_;
   Lazy<Adapters> adapters_;
   Lazy<ModelFingerprint> fingerprint_;
   Lazy<Loaded> loaded_;

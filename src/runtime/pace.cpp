@@ -33,6 +33,7 @@ Pace::Pace(const Plan& plan) : window_(plan.window()), max_tokens_(plan.options.
     } else if (const auto* experts = std::get_if<ExpertsStep>(&step.work)) {
       const double one = 3 * ProductsOf(*experts->weights.gate[0]);
       products += one * experts->spec.used;
+      experts_.used_share = experts->spec.used / static_cast<double>(experts->weights.gate.size());
       if (!step.outputs_only)
         idle_experts += one * static_cast<double>(std::ssize(experts->weights.gate) - experts->spec.used);
     } else if (const auto* attend = std::get_if<AttentionStep>(&step.work); attend != nullptr && !step.outputs_only) {
@@ -43,7 +44,8 @@ Pace::Pace(const Plan& plan) : window_(plan.window()), max_tokens_(plan.options.
   if (layers == 0) return;
   output_token_work_ = 1 + outputs / layers;
   // A chunk of any size reads most experts, so it may as well have the tokens that pay for that.
-  least_allowance_ = kFreeTokens * (1 + idle_experts / layers);
+  experts_.idle_work = idle_experts / layers;
+  least_allowance_ = kFreeTokens * (1 + experts_.idle_work);
   attending_ = {kAttentionPenalty * attention.full / layers, kAttentionPenalty * attention.window / layers};
   const MemoryNeeds needs = MemoryNeedsOf(plan);
   const double per_byte = kFreeTokens * output_token_work_ / static_cast<double>(needs.streamed_weight_bytes);
@@ -56,6 +58,8 @@ double Pace::Over(const PerPosition& work, int32_t position) const {
 }
 
 double Pace::StateWork(int32_t position) const { return Over(reading_, position); }
+
+double Pace::StateShare(int32_t position) const { return StateWork(position) / (kFreeTokens * output_token_work_); }
 
 double Pace::TokenWork(int32_t position) const { return 1 + Over(attending_, position); }
 

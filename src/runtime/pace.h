@@ -23,6 +23,16 @@ class Pace {
   // The tokens that `work` buys, in a step that has `taken` already. There are always a few.
   int32_t Chunk(double work, int32_t position, int32_t taken) const;
 
+  // For StepCost. What an output adds to a token's work.
+  double OutputWork() const { return output_token_work_ - 1; }
+  // The state that a stream reads at this position, as a share of the weights that it reads.
+  double StateShare(int32_t position) const;
+  struct Experts {
+    double idle_work = 0;   // of those that a token does not use
+    double used_share = 1;  // of a layer's
+  };
+  Experts experts() const { return experts_; }
+
  private:
   struct PerPosition {
     double full = 0;
@@ -35,6 +45,7 @@ class Pace {
   int32_t max_tokens_;
   double output_token_work_ = 1;  // a token that wants logits goes through more weights
   double least_allowance_ = 0;
+  Experts experts_;
   PerPosition attending_;
   PerPosition reading_;
 };

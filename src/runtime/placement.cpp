@@ -143,9 +143,9 @@ std::unique_ptr<Executable> Placement::CompileOnGpu(const OnGpu& gpu, const Plan
   return Join(std::move(parts));
 }
 
-Compiled Placement::Compile(const Plan& plan, Progress& progress) const {
+Compiled Placement::Compile(const Plan& plan, Progress& progress, uint64_t draft_bytes) const {
   if (const Plan* share = HostsShare(plan); share != nullptr && options_.memory_binds) {
-    RequireRoom(*share, options_.available_memory.value_or(0));
+    RequireRoom(*share, options_.available_memory.value_or(0), draft_bytes);
   }
   if (!gpu_) return {host_->Compile(plan, progress), *this};
   Setback setback = {TitleOf(gpu_->info)};
@@ -161,7 +161,7 @@ Compiled Placement::Compile(const Plan& plan, Progress& progress) const {
   fallback.host_ = host_;
   fallback.Report(setback);
   fallback.LimitState(plan);
-  return fallback.Compile(plan, progress);
+  return fallback.Compile(plan, progress, draft_bytes);
 }
 
 DeviceOptions Placement::ForCompanion() const {

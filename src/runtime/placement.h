@@ -29,7 +29,7 @@ class Placement {
   Placement(PlacementOptions options, GpuSystem system, const Plan& plan, Progress& progress);
 
   // `plan` must outlive the result, whose placement is the CPU if a GPU that may give way has failed.
-  Compiled Compile(const Plan& plan, Progress& progress) const;
+  Compiled Compile(const Plan& plan, Progress& progress, uint64_t draft_bytes = 0) const;
 
   // "cpu", "cuda:0" or "cuda:0+cpu"
   std::string DeviceName() const;
@@ -42,7 +42,7 @@ class Placement {
 
   // The "backend", "memory" and "plan" of a model's description.
   Json DescribeBackend() const;
-  Json DescribeMemory(const Plan& plan) const;
+  Json DescribeMemory(const Plan& plan, uint64_t draft_bytes = 0) const;
   Json::Array DescribeSteps(const Plan& plan) const;
 
  private:

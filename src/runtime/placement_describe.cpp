@@ -27,9 +27,9 @@ Json Placement::DescribeBackend() const {
   return description;
 }
 
-Json Placement::DescribeMemory(const Plan& plan) const {
+Json Placement::DescribeMemory(const Plan& plan, uint64_t draft_bytes) const {
   const std::optional<uint64_t> available = options_.available_memory;
-  Json memory = lodger::DescribeMemory(plan, available);
+  Json memory = lodger::DescribeMemory(plan, available, draft_bytes);
   memory.Set("state_limit_bytes", state_limit_bytes_);
   if (!gpu_) return memory;
   const GpuFit& fit = gpu_->fit;
@@ -41,7 +41,7 @@ Json Placement::DescribeMemory(const Plan& plan) const {
                               Megabytes(fit.budget_bytes), " that it may take.");
   memory.Set("verdict", "fits");
   if (const Plan* share = HostsShare(plan)) {
-    const Json hosts = lodger::DescribeMemory(*share, available);
+    const Json hosts = lodger::DescribeMemory(*share, available, draft_bytes);
     memory.Set("verdict", *hosts.Find("verdict"));
     advice += Concat(share == &plan ? " That is the system's own memory. " : " As for the rest: ",
                      hosts.Find("advice")->AsString(""));

@@ -43,6 +43,7 @@ class PrefixCache {
   // Cuts the ends off sequences until a block is free: outdated ones first, then those used longest ago. When none is
   // left, it empties one that is held. False if there was nothing to cut.
   bool GiveWay() noexcept;
+  bool empty() const { return kept_.empty(); }
   void Clear() noexcept { kept_.clear(); }
 
  private:

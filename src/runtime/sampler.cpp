@@ -149,6 +149,12 @@ std::optional<int32_t> Sampler::SampleBest(std::span<const Candidate> best, int3
   return DrawKnown(cuts_at_k ? static_cast<size_t>(options.top_k) + 1 : 0, options, draw);
 }
 
+int32_t Sampler::SampleAmong(std::span<const Candidate> best, const SamplingOptions& options, const TokenCounts& counts,
+                             double draw) {
+  AdjustBest(best, options, counts);
+  return DrawKnown(options.top_k > 0 && options.top_k <= std::ssize(best) ? best.size() + 1 : 0, options, draw);
+}
+
 // In the order of their ids, the known scores make a short row in which ties and sums go as in the whole one.
 int32_t Sampler::DrawKnown(size_t row_size, const SamplingOptions& options, double draw) {
   std::ranges::sort(known_, {}, &Candidate::id);

@@ -36,6 +36,9 @@ class Sampler {
   // The token that Sample would give, from Executable::Best of the row, or nothing if those values cannot prove it.
   std::optional<int32_t> SampleBest(std::span<const Candidate> best, int32_t vocabulary, const SamplingOptions& options,
                                     const TokenCounts& counts, double draw, Constraint* constraint = nullptr);
+  // What Sample would give if the row had no other values. For a guess, which need not be exact.
+  int32_t SampleAmong(std::span<const Candidate> best, const SamplingOptions& options, const TokenCounts& counts,
+                      double draw);
 
   // The log-probability of `token`, then those of the `top` likeliest. Valid until the next call.
   std::span<const Candidate> LogProbabilities(std::span<const float> logits, int32_t token, int32_t top);

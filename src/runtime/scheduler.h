@@ -15,6 +15,7 @@
 #include "runtime/job.h"
 #include "runtime/pace.h"
 #include "runtime/prefix_cache.h"
+#include "runtime/speculator.h"
 #include "runtime/state_budget.h"
 
 namespace lodger {
@@ -37,14 +38,19 @@ class Scheduler {
     int32_t rank = 0;     // in the step being formed, lowest first
     uint64_t arrival = 0;
 
+    Draft draft;
+    std::vector<int32_t> drafted;  // the tokens of a run that ends in guesses
+    int32_t rereads = 0;           // pending tokens that recurrent state forgot along with a wrong guess
+
     bool ended = false;
     std::optional<Failure> failure;
 
     int32_t pending() const { return static_cast<int32_t>(job->tokens.size()) - sequence.size(); }
+    bool decoding() const { return pending() == 1 + rereads; }
     void Fail() noexcept;  // inside a catch block
   };
 
-  Scheduler(const Plan& plan, const StateBudget& budget, BlockPool& pool);
+  Scheduler(const Plan& plan, const StateBudget& budget, BlockPool& pool, Speculator& speculator);
 
   bool idle() const { return running_.empty() && queued_.empty(); }
   size_t running() const { return running_.size(); }
@@ -86,6 +92,13 @@ class Scheduler {
   int32_t AddRun(Entry& entry, int32_t most, Room& room) noexcept;
   std::optional<Run> Prepare(Entry& entry, int32_t count, int32_t outputs) noexcept;
   void Hand(const Executable& executable, int32_t output, Job& job);
+  void TakeOutputs(const Executable& executable, int32_t first, const Run& run, Entry& entry);
+
+  // Speculation, in scheduler_draft.cpp.
+  int32_t MostGuesses(const Entry& entry) const;
+  void Speculate() noexcept;
+  std::optional<Run> PrepareDraft(Entry& entry) noexcept;
+  void CheckDraft(const Executable& executable, int32_t output, const Run& run, Entry& entry);
 
   const Plan& plan_;
   const StateBudget budget_;
@@ -93,6 +106,7 @@ class Scheduler {
   const bool causal_;
   const size_t capacity_;
   BlockPool& pool_;
+  Speculator& speculator_;
   PrefixCache cache_;
   Sampler sampler_;
 
@@ -108,6 +122,7 @@ class Scheduler {
   // Each has room for every running job.
   std::vector<const Sequence*> sharable_;
   std::vector<Entry*> ranked_;
+  std::vector<Speculator::Member> members_;
   std::vector<Run> runs_;
   std::vector<Entry*> owners_;
 };

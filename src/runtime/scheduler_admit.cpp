@@ -24,7 +24,7 @@ void Scheduler::Entry::Fail() noexcept {
   sequence.RollBack(0);
 }
 
-Scheduler::Scheduler(const Plan& plan, const StateBudget& budget, BlockPool& pool)
+Scheduler::Scheduler(const Plan& plan, const StateBudget& budget, BlockPool& pool, Speculator& speculator)
     : plan_(plan),
       budget_(budget),
       pace_(plan),
@@ -32,9 +32,11 @@ Scheduler::Scheduler(const Plan& plan, const StateBudget& budget, BlockPool& poo
       // Each running job must be able to get its next token in every step.
       capacity_(std::min(plan.options.max_outputs, plan.options.max_tokens)),
       pool_(pool),
+      speculator_(speculator),
       cache_(pool, plan.options.context) {
   sharable_.reserve(capacity_);
   ranked_.reserve(capacity_);
+  members_.reserve(capacity_);
   runs_.reserve(capacity_);
   owners_.reserve(capacity_);
 }
@@ -69,6 +71,8 @@ std::list<Scheduler::Entry> Scheduler::CancelAll() noexcept {
 
 void Scheduler::GiveUpState(Entry& entry) noexcept {
   const Job& job = *entry.job;
+  speculator_.Release(*entry.job, entry.draft);
+  entry.rereads = 0;
   entry.has_state = false;
   entry.leader = nullptr;
   if (!job.uses_cache || !entry.running) return entry.sequence.RollBack(0);
@@ -174,7 +178,7 @@ void Scheduler::ChooseLeader(Entry& entry) {
   for (Entry& older : running_) {
     if (&older == &entry) break;
     if (!older.has_state || older.ended || !older.job->uses_cache) continue;
-    if (older.pending() == 1 || !older.sequence.ComputesLike(entry.sequence)) continue;
+    if (older.decoding() || !older.sequence.ComputesLike(entry.sequence)) continue;
     const int32_t common = CommonPrefix(older.job->tokens, SkippableTokens(entry));
     if (common <= std::max(most, older.sequence.size())) continue;
     best = &older;

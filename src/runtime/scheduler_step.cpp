@@ -25,7 +25,7 @@ void Scheduler::Rank() noexcept {
     }
     if (entry.ended || !entry.has_state) continue;
     entry.rank = entry.job->uses_cache ? entry.pending() : INT32_MAX;
-    if (entry.pending() == 1) entry.rank = kDecodingRank;
+    if (entry.decoding()) entry.rank = kDecodingRank;
     if (oldest_reader == nullptr && entry.rank != kDecodingRank) oldest_reader = &entry;
     ranked_.push_back(&entry);
   }
@@ -43,13 +43,14 @@ std::span<const Run> Scheduler::FormStep() noexcept {
   runs_.clear();
   owners_.clear();
   Rank();
+  Speculate();
   Room room = {plan_.options.max_tokens, plan_.options.max_outputs};
   int32_t streams = 0;
   double state_work = 0;
   double prompt_work = 0;
   bool paced = false;  // a reply is in the step, and each further token delays it
   for (Entry* entry : ranked_) {
-    if (!entry->running) continue;
+    if (!entry->running || entry->ended) continue;
     const int32_t position = entry->sequence.size();
     const bool decoding = entry->rank == kDecodingRank;
     int32_t most = INT32_MAX;
@@ -82,14 +83,15 @@ int32_t Scheduler::AddRun(Entry& entry, int32_t most, Room& room) noexcept {
     outputs = std::max(0, count - silent);
   }
   if (count == 0 || outputs > room.outputs || (!causal_ && count < entry.pending())) return 0;
-  std::optional<Run> run = Prepare(entry, count, outputs);
+  std::optional<Run> run = PrepareDraft(entry);
+  if (!run) run = Prepare(entry, count, outputs);
   if (!run) return 0;
   run->outputs_first = job.only_first;
   run->second_segment = job.second_segment;
   runs_.push_back(*run);
   owners_.push_back(&entry);
-  room.tokens -= count;
-  room.outputs -= outputs;
+  room.tokens -= static_cast<int32_t>(run->tokens.size());
+  room.outputs -= run->outputs;
   return count;
 }
 
@@ -133,17 +135,26 @@ void Scheduler::Hand(const Executable& executable, int32_t output, Job& job) {
   job.Accept(executable.Output(output), sampler_);
 }
 
+void Scheduler::TakeOutputs(const Executable& executable, int32_t first, const Run& run, Entry& entry) {
+  entry.sequence.Commit(run);
+  recomputed_tokens_ += std::max(0, std::min(entry.reached, entry.sequence.size()) - run.position);
+  entry.rereads = std::max(0, entry.rereads - static_cast<int32_t>(run.tokens.size()));
+  for (int32_t row = 0; row < run.outputs; ++row) Hand(executable, first + row, *entry.job);
+  entry.next_output += run.outputs;
+  entry.ended = entry.pending() == 0;
+}
+
 void Scheduler::Deliver(const Executable& executable) noexcept {
   int32_t output = 0;
   for (size_t i = 0; i < runs_.size(); ++i) {
     Entry& entry = *owners_[i];
     const Run& run = runs_[i];
-    entry.sequence.Commit(run);
-    recomputed_tokens_ += std::max(0, std::min(entry.reached, entry.sequence.size()) - run.position);
     try {
-      for (int32_t row = 0; row < run.outputs; ++row) Hand(executable, output + row, *entry.job);
-      entry.next_output += run.outputs;
-      entry.ended = entry.pending() == 0;
+      if (entry.draft.guesses.empty()) {
+        TakeOutputs(executable, output, run, entry);
+      } else {
+        CheckDraft(executable, output, run, entry);
+      }
     } catch (...) {
       entry.Fail();
     }

@@ -207,6 +207,13 @@ void Sequence::Commit(const Run& run) noexcept {
   }
 }
 
+void Sequence::CommitFirst(const Run& run, int32_t count) noexcept {
+  if (count == std::ssize(run.tokens)) return Commit(run);
+  if (is_recurrent()) return RollBack(size());
+  Commit(run);
+  RollBack(run.position + count);
+}
+
 std::span<const int32_t> Sequence::PreparePages(StateKind kind, std::vector<int32_t>& pages, size_t end) {
   if (!pool_->Keeps(kind)) return {};
   const size_t count = PagesFor(end);

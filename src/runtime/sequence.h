@@ -65,6 +65,7 @@ class Sequence {
   // Whether the same tokens give the two the same state.
   bool ComputesLike(const Sequence& other) const { return is_long_ == other.is_long_ && adapter_ == other.adapter_; }
   bool is_recurrent() const { return pool_->Keeps(StateKind::kRecurrent); }
+  bool NeedsCheckpoints() const { return is_recurrent() || pool_->Keeps(StateKind::kWindow); }
   int32_t last_checkpoint() const { return checkpoints_.empty() ? 0 : checkpoints_.back().position; }
 
   struct Holding {
@@ -95,6 +96,8 @@ class Sequence {
   // Otherwise Commit must follow, or RollBack if the run was not executed to its end.
   Run Prepare(std::span<const int32_t> tokens, int32_t outputs);
   void Commit(const Run& run) noexcept;
+  // As Commit, for only the first `count` tokens of a run of several. Recurrent state keeps all of them or none.
+  void CommitFirst(const Run& run, int32_t count) noexcept;
 
   // For saving and restoring a fork, in sequence_outline.cpp.
   SequenceOutline Outline() const;
@@ -111,7 +114,6 @@ class Sequence {
     Landmark landmark = Landmark::kNone;
   };
 
-  bool NeedsCheckpoints() const { return is_recurrent() || pool_->Keeps(StateKind::kWindow); }
   size_t FirstWindowPage(int32_t position) const;
   int32_t RecurrentAt(int32_t length) const;
   void DropCheapestCheckpoint() noexcept;

@@ -272,8 +272,16 @@ class CheckingJob final : public AwaitedJob {
 using CheckingJobs = std::vector<std::shared_ptr<CheckingJob>>;
 
 struct FakeEngine {
-  explicit FakeEngine(Plan given, const EngineLimits& limits = {})
-      : plan(std::move(given)), engine(plan, std::make_unique<FakeExecutable>(plan, record), limits) {}
+  explicit FakeEngine(Plan given, const EngineLimits& limits = {}, std::optional<Plan> draft = {})
+      : plan(std::move(given)),
+        draft_plan(std::move(draft)),
+        engine(plan, std::make_unique<FakeExecutable>(plan, record), limits, MakeDraftModel()) {}
+
+  DraftModel MakeDraftModel() {
+    if (!draft_plan) return {};
+    return {&*draft_plan, std::make_unique<FakeExecutable>(*draft_plan, draft_record),
+            StateBudget(*draft_plan).BytesFor(draft_plan->options.context)};
+  }
 
   std::shared_ptr<CheckingJob> MakeJob(std::vector<int32_t> prompt, size_t length) const {
     return std::make_shared<CheckingJob>(std::move(prompt), length, plan.long_after);
@@ -307,7 +315,9 @@ struct FakeEngine {
   }
 
   const Plan plan;
+  const std::optional<Plan> draft_plan;
   FakeExecutable::Record record;
+  FakeExecutable::Record draft_record;
   Engine engine;
 };
 
