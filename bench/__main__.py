@@ -15,7 +15,7 @@ from bench.engines import THREADS, Lodger
 from bench.rows import ROWS, Setup
 from bench.workspace import ROOT, BenchError, Workspace, default_folder, note, run
 
-WITHOUT_CPU_PEER = ("constraints/", "python/", "restore", "gpu/")
+WITHOUT_CPU_PEER = ("constraints/", "speculation/", "python/", "restore", "gpu/")
 
 
 def absolute(text: str) -> Path:

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from bench.engines import THREADS, Lodger, Sample
+from bench.engines import PLAIN, THREADS, Lodger, Sample
 from bench.workspace import ROOT, Argument, BenchError, Workspace, failure, note, run, whole_or_absent
 
 _PROMPT = "Once upon a time"
@@ -17,7 +17,7 @@ _STARTS = 20
 _PROGRAM = f"""
 import sys, lodger
 file, cache, tokens = sys.argv[1:]
-with lodger.Model(file, device="cpu", threads={THREADS}, cache_dir=cache) as model:
+with lodger.Model(file, device="cpu", threads={THREADS}, cache_dir=cache, speculate="off") as model:
     bias = dict.fromkeys({_END_TOKENS}, -10000)
     for piece in model.stream({_PROMPT!r}, raw=True, temperature=0, max_tokens=int(tokens), logit_bias=bias):
         print(piece.text, end="", flush=True)
@@ -67,7 +67,7 @@ class Race:
     def command(self) -> Sample:
         bias = ",".join(f"{token}=-10000" for token in _END_TOKENS)
         options: list[Argument] = ["--raw", "--temperature", 0, "--max-tokens", self._tokens, "--logit-bias", bias]
-        return self._time(*self._lodger.command("run", self._file), _PROMPT, *options)
+        return self._time(*self._lodger.command("run", self._file), _PROMPT, *options, *PLAIN)
 
     def python(self, program: Path) -> Sample:
         return self._time(program, "-I", "-X", "utf8", "-c", _PROGRAM, self._file, self._lodger.cache, self._tokens)

@@ -6,7 +6,7 @@ from statistics import mean, median
 from typing import Any
 
 from bench.constraint_work import Work, documents, tools
-from bench.engines import Lodger, Sample
+from bench.engines import PLAIN, Lodger, Sample
 from bench.workspace import Argument, BenchError, Workspace, note, run, whole_or_absent
 
 PEER = "llguidance 1.9.1"
@@ -69,7 +69,7 @@ def generation(lodger: Lodger, file: Path, tokens: int, schema_file: Path | None
     if schema_file:
         schema_file.write_text(json.dumps({"type": "array", "items": tools().schema, "minItems": tokens}))
         options += ["--schema", schema_file]
-    reply = json.loads(run(*lodger.command("run", file), "The calls, as JSON:", *options))
+    reply = json.loads(run(*lodger.command("run", file), "The calls, as JSON:", *options, *PLAIN))
     count = len(reply["tokens"])
     if count < tokens / 2:
         raise BenchError(f"The reply ended after only {count} of {tokens} tokens.")

@@ -16,6 +16,7 @@ from typing import Any
 from bench.workspace import Argument, BenchError, Workspace, failure, run
 
 THREADS = 2
+PLAIN = "--speculate", "off"  # for every figure but those of speculation
 START_PROMPT = "The capital of France is"
 START_CONTEXT = 4096
 KL_CONTEXT = 512

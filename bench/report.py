@@ -23,6 +23,7 @@ TITLES = {
     "accuracy": "KL divergence from BF16 (lower is better)",
     "constraints": "Constraints with Llama 3's vocabulary, in microseconds (lower is better)",
     "constrained": "Constrained generation, in tokens a second (higher is better)",
+    "speculation": "Speculation on SmolLM2-360M Q8_0, in tokens a second (higher is better)",
     "import": "Python's start-up, in milliseconds (lower is better)",
     "python": "Speed from Python, in tokens a second (higher is better)",
 }

@@ -28,7 +28,7 @@ class Comparison:
     def missed(self) -> bool:
         if self.target is None:
             return False
-        is_speed = self.table in ("speed", "gpu", "constrained", "python")
+        is_speed = self.table in ("speed", "gpu", "constrained", "speculation", "python")
         return self.ratio < self.target if is_speed else self.ratio > self.target
 
 

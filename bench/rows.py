@@ -12,10 +12,11 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from bench import binding, constraints, restoring, serving, vulkan
-from bench.engines import KL_CONTEXT, MIB, START_PROMPT, THREADS, Embeddings, Lodger, Peer, Sample
+from bench import binding, constraints, restoring, serving, speculation, vulkan
+from bench.engines import KL_CONTEXT, MIB, PLAIN, START_PROMPT, THREADS, Embeddings, Lodger, Peer, Sample
 from bench.files import model_file
 from bench.results import SOFTWARE, Comparison
+from bench.speculation_prompts import OPEN_WRITING, PROMPTS
 from bench.texts import help_text, sentences_and_passages
 from bench.workspace import BenchError, Workspace, note
 
@@ -339,6 +340,32 @@ def constrained_generation(setup: Setup) -> list[Comparison]:
     return [Comparison("constrained", f"{MODEL_NAMES['1B']} Q4_K_M", "generation", held, free, "no constraint", 0.95)]
 
 
+def speculated(setup: Setup, drafts: bool) -> list[Comparison]:
+    """The two settings take turns at each prompt. With a draft model lookup is still on, as it is for any user."""
+    replies = speculation.Replies(setup.lodger, setup.warm_file("360M", "Q8_0"), setup.tokens(96))
+    options: list[str | Path] = ["--draft", setup.warm_file("135M", "Q8_0")] if drafts else ["--speculate", "auto"]
+    comparisons = []
+    for kind, prompts in PROMPTS.items():
+        if drafts and prompts is not OPEN_WRITING:
+            continue
+        target = None if drafts else 0.97 if prompts is OPEN_WRITING else 2.0
+        samples = [
+            setup.interleave(
+                {
+                    "on": partial(replies.measure, prompt, *options),
+                    "off": partial(replies.measure, prompt, *PLAIN),
+                }
+            )
+            for prompt in prompts
+        ]
+        on, off = ([sample[setting] for sample in samples] for setting in ("on", "off"))
+        note(f"      {kind}: {speculation.acceptance(on)}")
+        source = "135M draft model" if drafts else "lookup"
+        ours, plain = speculation.speeds(on), speculation.speeds(off)
+        comparisons.append(Comparison("speculation", kind, source, ours, plain, "--speculate off", target))
+    return comparisons
+
+
 # A name before a slash selects all the rows that share it.
 ROWS: dict[str, Callable[[Setup], list[Comparison]]] = {
     "main/360m-q4_0": partial(speed, model="360M", quant="Q4_0", targets=(2.3, 1.6)),
@@ -368,6 +395,8 @@ ROWS: dict[str, Callable[[Setup], list[Comparison]]] = {
     "kl": divergence,
     "constraints/masks": constraint_masks,
     "constraints/generation": constrained_generation,
+    "speculation/lookup": partial(speculated, drafts=False),
+    "speculation/draft": partial(speculated, drafts=True),
     "python/import": python_import,
     "python/generation": python_generation,
     **{

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench.engines import Lodger, Sample
+from bench.engines import PLAIN, Lodger, Sample
 from bench.workspace import BenchError, failure
 
 
@@ -65,7 +65,8 @@ class Server:
 
 @contextmanager
 def serve(lodger: Lodger, file: Path) -> Iterator[Server]:
-    command = [str(word) for word in ("env", "-u", "LODGER_API_KEY", *lodger.command("serve", file), "--port", 0)]
+    options = *PLAIN, "--port", "0"
+    command = [str(word) for word in ("env", "-u", "LODGER_API_KEY", *lodger.command("serve", file), *options)]
     with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log) as process:
         try:
             assert process.stdout

@@ -37,6 +37,7 @@ def row(table, ours, theirs, target, measure="prompt"):
         ("start", 1.9, True),
         ("start", None, False),
         ("python", 2.1, True),
+        ("speculation", 2.1, True),
         ("import", 2.1, False),
     ],
 )
