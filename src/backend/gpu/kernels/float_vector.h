@@ -36,10 +36,11 @@ FUNCTION void AddOctets(uint format, uint panel, uint row, uint tokens, INOUT(Su
     UNROLL for (uint i = 0u; i < kOctetsAtOnce; ++i) {
       const uint index = first + i * kSlices;
       UNROLL for (uint token = 0u; token < kTokens; ++token) {
-        if (Counts(i, index, octets, token, tokens)) {
-          sums.of[token] += dot(weights[i].low, InputsOf(row + token, 2u * index)) +
-                            dot(weights[i].high, InputsOf(row + token, 2u * index + 1u));
-        }
+        if (token != 0u && token >= tokens) continue;
+        const uint quad = 2u * min(index, octets - 1u);
+        const float low = dot(weights[i].low, InputsOf(row + token, quad));
+        const float high = dot(weights[i].high, InputsOf(row + token, quad + 1u));
+        sums.of[token] += Counted(i, index, octets, low + high);
       }
     }
   }

@@ -45,7 +45,9 @@ FUNCTION void AddBlocks(uint format, uint panel, uint row, uint tokens, INOUT(Su
       const uint index = first + i * kSlices;
       const Block block = Unpack(format, stored[i]);
       UNROLL for (uint token = 0u; token < kTokens; ++token) {
-        if (Counts(i, index, blocks, token, tokens)) sums.of[token] += BlockProduct(format, block, InputsOf(row + token, index));
+        if (token != 0u && token >= tokens) continue;
+        const Inputs inputs = InputsOf(row + token, min(index, blocks - 1u));
+        sums.of[token] += Counted(i, index, blocks, BlockProduct(format, block, inputs));
       }
     }
   }

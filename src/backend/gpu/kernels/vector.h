@@ -14,11 +14,9 @@ struct Sums {
 FUNCTION uint PanelRow() { return Thread() % kPanelRows; }
 FUNCTION uint Slice() { return Thread() / kPanelRows; }
 
-// Whether the i-th read of a turn counts for a token. The first of each always does, and saying so keeps a compiler from
-// moving the reads behind a branch, where they would wait for each other.
-FUNCTION bool Counts(uint i, uint index, uint end, uint token, uint tokens) {
-  return (i == 0u || index < end) && (token == 0u || token < tokens);
-}
+// The i-th read of a turn may be past the end. It is multiplied all the same, and dropped here, since a compiler would
+// move a read that only a branch needs into that branch, where it waits for the one before.
+FUNCTION float Counted(uint i, uint index, uint end, float product) { return i == 0u || index < end ? product : 0.0f; }
 
 // No weight is read until the inputs are staged, so a thread has several reads of them under way.
 CONSTANT uint kQuadsAtOnce = 4u;
