@@ -9,14 +9,15 @@ namespace {
 using Words = std::vector<std::string>;
 using Types = std::vector<uint32_t>;
 
-Offer OfferWith(uint32_t vendor, uint32_t least_lanes, uint32_t most_lanes, std::vector<MatrixShape> shapes = {}) {
+Offer OfferWith(uint32_t vendor, uint32_t least_lanes, uint32_t most_lanes,
+                const std::vector<MatrixShape>& shapes = {}) {
   Offer offer = {.vendor = vendor, .full_subgroups = true, .size_control = true, .dot = true};
   offer.subgroups = {.subgroupSize = most_lanes, .supportedStages = ~0U, .supportedOperations = ~0U};
   offer.sizes = {.minSubgroupSize = least_lanes,
                  .maxSubgroupSize = most_lanes,
                  .maxComputeWorkgroupSubgroups = 64,
                  .requiredSubgroupSizeStages = VK_SHADER_STAGE_COMPUTE_BIT};
-  for (const auto& [m, n, k] : std::move(shapes)) {
+  for (const auto& [m, n, k] : shapes) {
     offer.matrices.push_back({.MSize = m,
                               .NSize = n,
                               .KSize = k,

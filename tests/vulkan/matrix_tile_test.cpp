@@ -31,11 +31,11 @@ class Product {
     std::vector<float> arena = arena_;
     arena.resize(result + kTokens * stride, NAN);
     const Rig rig(device, kTokens, arena, packed_);
-    gpu::Launch launch =
-        rig.Launch(is_float_ ? gpu::Kernel::kFloatTile : gpu::Kernel::kQuantisedTile,
-                   gpu::ProductArguments{.first = {.format = format_, .rows = kRows, .result = result, .stride = stride},
-                                         .source = kSource,
-                                         .columns = columns_});
+    gpu::Launch launch = rig.Launch(
+        is_float_ ? gpu::Kernel::kFloatTile : gpu::Kernel::kQuantisedTile,
+        gpu::ProductArguments{.first = {.format = format_, .rows = kRows, .result = result, .stride = stride},
+                              .source = kSource,
+                              .columns = columns_});
     const gpu::TileShape tile = is_float_ ? device.info().float_tile : device.info().quantised_tile;
     launch.groups = {gpu::Parts(kTokens, tile.tokens), gpu::Parts(kRows, tile.rows), 1};
     launch.formats[0] = format_;
@@ -136,7 +136,8 @@ TEST_P(MatrixTiles, RoundEachTermOnceWhateverItsSizeAndItsNeighbours) {
   EXPECT_LE(usual.ErrorOf(alone), bound);
   EXPECT_LE(mixed.ErrorOf(among_others), bound);
   for (size_t token = 0; token < kTokens; token += 7) {
-    for (size_t row = 0; row < kRows; row += 5) ASSERT_EQ(among_others[token * kRows + row], alone[token * kRows + row]);
+    for (size_t row = 0; row < kRows; row += 5)
+      ASSERT_EQ(among_others[token * kRows + row], alone[token * kRows + row]);
   }
 }
 

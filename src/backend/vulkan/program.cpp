@@ -128,10 +128,10 @@ void Program::Record(Pipelines& pipelines, const Sets& sets, std::span<const gpu
     const Access& access = std::exchange(after_kernel, true) ? kKernels : kKernelsAndCopies;
     PutBarrier(context_, commands_, access, access);
     running.clear();
-    if (const VkPipeline pipeline = pipelines.For(launch); pipeline != std::exchange(bound_pipeline, pipeline)) {
+    if (VkPipeline pipeline = pipelines.For(launch); pipeline != std::exchange(bound_pipeline, pipeline)) {
       context_.vkCmdBindPipeline(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
     }
-    if (const VkDescriptorSet set = sets.at(launch.buffers); set != std::exchange(bound_set, set)) {
+    if (VkDescriptorSet set = sets.at(launch.buffers); set != std::exchange(bound_set, set)) {
       context_.vkCmdBindDescriptorSets(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, pipelines.layout(), 0, 1, &set, 0,
                                        nullptr);
     }

@@ -348,6 +348,13 @@ PFN_vkVoidFunction InstanceHook(std::string_view name) {
 
 extern "C" [[gnu::visibility("default")]] VulkanStandIn* TheVulkanStandIn() { return &state; }
 
+// For ctypes: sets fail_allocation and lose_at, counting from now.
+extern "C" [[gnu::visibility("default")]] void FailFromNow(int allocation, int submission) {
+  const std::scoped_lock lock(state.mutex);
+  settings.fail_allocation = counts.allocations + allocation;
+  settings.lose_at = counts.submissions + submission;
+}
+
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" [[gnu::visibility("default")]] PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance,
                                                                                    const char* name) {

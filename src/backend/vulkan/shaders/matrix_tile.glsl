@@ -98,7 +98,8 @@ vec2 Multiply(Tile tile, ivec2 shifts) {
   UNROLL for (uint i = 0u; i < kDown * kAcross; ++i) sums[i] = SUMS(0.0f);
   NO_UNROLL for (uint pass = Passes(tile.matrix.format); pass-- > 0u;) {
     NO_UNROLL for (uint first = 0u; first < blocks; first += 2u) {
-      const Columns own = ReadColumns(tile.matrix.format, panel, source_row, min(first + part, blocks - 1u), scales, pass);
+      const uint block = min(first + part, blocks - 1u);
+      const Columns own = ReadColumns(tile.matrix.format, panel, source_row, block, scales, pass);
       largest = max(largest, own.largest);
       Barrier();
       UNROLL for (uint i = 0u; i < 4u; ++i) {

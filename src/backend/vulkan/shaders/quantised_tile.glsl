@@ -15,9 +15,9 @@ uvec4 HalvesOfCodes(uvec2 codes, float step, float base) {
 }
 
 uvec4[4] HalvesOfBlock(Block block, float scale) {
-  const vec4 scales = block.scales * scale;
-  return uvec4[4](HalvesOfCodes(block.first.xy, scales.x, scales.z), HalvesOfCodes(block.first.zw, scales.x, scales.z),
-                  HalvesOfCodes(block.second.xy, scales.y, scales.w), HalvesOfCodes(block.second.zw, scales.y, scales.w));
+  const vec4 steps = block.scales * scale;
+  return uvec4[4](HalvesOfCodes(block.first.xy, steps.x, steps.z), HalvesOfCodes(block.first.zw, steps.x, steps.z),
+                  HalvesOfCodes(block.second.xy, steps.y, steps.w), HalvesOfCodes(block.second.zw, steps.y, steps.w));
 }
 
 Block ReadWeights(uint format, uint panel, uint index, out float largest) {
