@@ -190,5 +190,14 @@ TEST_F(MixedFormats, MayBeQuantisedOnLoadAndBePartsOfAMatrix) {
   EXPECT_TRUE(Matches(model, kFloatsOnly, {Chunks({1, 2, 17})}));
 }
 
+TEST_F(OnDevice, TakesWeightsThatNoHalfCanHold) {
+  RandomWeights weights(1);
+  for (const float size : {1e-12F, 1e12F}) {
+    Sketch model([&](Sketch& s) { return s.Linear(s.Input(96), "w", 35); }, kBF16);
+    model.tensors["w.weight"] = weights.Make("w.weight", kBF16, 35, 96, size);
+    EXPECT_TRUE(Matches(model, kFloatsOnly, {Chunks({1, 2, 19})})) << "weights near " << size;
+  }
+}
+
 }  // namespace
 }  // namespace lodger::testing
