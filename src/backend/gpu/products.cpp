@@ -27,7 +27,7 @@ class Source {
   // 0 if a kernel cannot stage it, or gains nothing by that.
   uint StagedWords(bool as_floats) const {
     if (norm_.size == 0 ? as_floats : norm_.centred || norm_.bias != nullptr || norm_.weight == nullptr) return 0;
-    const uint words = Parts(columns_, 32) * (as_floats ? 32 : kInputBlockWords);
+    const uint words = Parts(columns_, 32) * (as_floats ? 32 : kStagedBlockWords);
     return words <= kMaxStagedWords ? words : 0;
   }
 
@@ -144,8 +144,7 @@ void AddPiece(ScriptWriter& writer, const Product& product, const Piece& piece) 
   } else {
     const uint tokens = rows == 1 || product.used != 0 ? 1 : rows <= 4 ? 4 : 8;
     kernel = VectorKernel(is_float, tokens);
-    // Sizes are rounded, since Vulkan compiles a kernel again for each.
-    if (writer.rows() == 1) grid.staged_words = Padded(source.StagedWords(is_float), kMaxStagedWords / 4);
+    if (writer.rows() == 1) grid.staged_words = source.StagedWords(is_float);
     if (grid.staged_words != 0) kernel = is_float ? Kernel::kFloatStaged : Kernel::kQuantisedStaged;
     const uint panels = PartsOf(arguments, kPanelRows);
     const uint most = writer.info().compute_units * (grid.staged_words != 0 ? kStagingGroupsPerUnit : kGroupsPerUnit);

@@ -98,7 +98,8 @@ class ScriptWriter {
   void Add(const Copy& copy) { script_.segments.back().commands.emplace_back(copy); }
   template <class Arguments>
   void Add(Kernel kernel, const Grid& grid, const Arguments& arguments, const Buffer* data = nullptr) {
-    Launch launch{kernel, grid.groups, grid.formats, grid.staged_words};
+    // Sizes are rounded, since Vulkan compiles a kernel again for each.
+    Launch launch{kernel, grid.groups, grid.formats, std::min(Padded(grid.staged_words, 2048), kMaxStagedWords)};
     static_assert(sizeof(arguments) <= sizeof(launch.arguments));
     std::memcpy(launch.arguments.data(), &arguments, sizeof(arguments));
     launch.buffers = {bindings_.batch, bindings_.arena, bindings_.constants,

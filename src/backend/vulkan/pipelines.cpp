@@ -1,6 +1,7 @@
 #include "backend/vulkan/pipelines.h"
 
 #include "backend/vulkan/shaders.h"
+#include "backend/vulkan/spirv.h"
 #include "base/error.h"
 
 namespace lodger::vulkan {
@@ -53,21 +54,19 @@ Owned<VkPipeline> Pipelines::Compile(const gpu::Launch& launch) {
   const Features& features = context_.physical().features;
   const Shader shader = ShaderFor(launch, features);
   const std::string task = Concat("compile the kernel ", shader.name);
+  const bool is_software = context_.physical().info.kind == gpu::DeviceKind::kSoftware;
+  const std::vector<uint32_t> code = Specialised(shader.code, shader.constants, /*unroll=*/!is_software);
   const Owned<VkShaderModule> module = context_.Make(context_.vkCreateShaderModule, context_.vkDestroyShaderModule,
                                                      {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                                      .codeSize = shader.code.size(),
-                                                      .pCode = reinterpret_cast<const uint32_t*>(shader.code.data())},
+                                                      .codeSize = code.size() * sizeof(uint32_t),
+                                                      .pCode = code.data()},
                                                      task);
 
-  std::array<VkSpecializationMapEntry, kConstants> entries{};
-  for (uint32_t id = 0; id < kConstants; ++id) entries[id] = {id, 4 * id, 4};
-  const VkSpecializationInfo constants = {kConstants, entries.data(), sizeof shader.constants, shader.constants.data()};
   VkComputePipelineCreateInfo settings = {.sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
                                           .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
                                                     .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                                                     .module = module.get(),
-                                                    .pName = "main",
-                                                    .pSpecializationInfo = &constants},
+                                                    .pName = "main"},
                                           .layout = layout(),
                                           .basePipelineIndex = -1};
   VkPipelineShaderStageRequiredSubgroupSizeCreateInfo lanes = {

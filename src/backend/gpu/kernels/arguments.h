@@ -4,7 +4,7 @@
 // the arena is StrideOf(features) long, and its padding may hold anything.
 
 CONSTANT uint kThreads = 128u;
-CONSTANT uint kMaxStagedWords = 6144u;
+CONSTANT uint kMaxStagedWords = 7424u;
 CONSTANT uint kMaxHeadSize = 512u;
 CONSTANT uint kPagePositions = 64u;
 
@@ -100,6 +100,8 @@ PURE uint PanelWords(uint format, uint blocks) {
 
 // A block of quantised inputs: 32 signed bytes, their scale, the sum of each half's values, and a spare word.
 CONSTANT uint kInputBlockWords = 12u;
+// In `staged`, all the blocks' codes come first, and then their heads with no spare word.
+CONSTANT uint kStagedBlockWords = 11u;
 
 // A page is [KV head][keys, then values], each this long. state.h has the rest.
 PURE uint PageHeadWords(uint format, uint head_size) {

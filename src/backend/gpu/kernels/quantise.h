@@ -19,8 +19,9 @@ FUNCTION void Main() {
     const Rounded rounded = Round(values);
     const float sum = HalfSum(rounded);
     if (quad < quads) {
-      arena_words[result + CodesAt(quad)] = rounded.codes;
-      if (WritesHead(quad)) arena_words[result + HeadAt(quad)] = HeadWord(quad, rounded, sum);
+      const uint block = result + quad / 8u * kInputBlockWords;
+      arena_words[block + quad % 8u] = rounded.codes;
+      if (HeadIndex(quad) < 3u) arena_words[block + 8u + HeadIndex(quad)] = HeadWord(quad, rounded, sum);
     }
   }
 }

@@ -5,12 +5,14 @@
 
 CONSTANT uint kBlocksAtOnce = kTokens == 1u ? 2u : 1u;
 
+FUNCTION uint StagedHead(uint block) { return 8u * Blocks() + 3u * block; }
+
 FUNCTION void StageQuad(uint quad, vec4 values) {
   const Rounded rounded = Round(values);
   const float sum = HalfSum(rounded);
   if (quad >= Blocks() * 8u) return;
-  staged[CodesAt(quad)] = rounded.codes;
-  if (WritesHead(quad)) staged[HeadAt(quad)] = HeadWord(quad, rounded, sum);
+  staged[quad] = rounded.codes;
+  if (HeadIndex(quad) < 3u) staged[StagedHead(quad / 8u) + HeadIndex(quad)] = HeadWord(quad, rounded, sum);
 }
 
 // Gives this thread's share of the inputs' squares.
@@ -28,9 +30,10 @@ FUNCTION float Stage(uint row) {
 FUNCTION Inputs InputsOf(uint row, uint block) {
   if (!kStages) return ReadInputs(row, block);
   Inputs inputs;
-  inputs.first = StagedQuad(block * kInputBlockWords);
-  inputs.second = StagedQuad(block * kInputBlockWords + 4u);
-  inputs.head = AsFloats(StagedQuad(block * kInputBlockWords + 8u));
+  inputs.first = StagedQuad(8u * block);
+  inputs.second = StagedQuad(8u * block + 4u);
+  const uint head = StagedHead(block);
+  inputs.head = AsFloats(uvec4(staged[head], staged[head + 1u], staged[head + 2u], 0u));
   return inputs;
 }
 

@@ -37,7 +37,9 @@ FUNCTION void Store(bool is_key, uint head) {
   const Rounded rounded = Round(values);
   if (feature >= size) return;
   state_words[at + index / 4u] = rounded.codes;
-  if (feature % 32u == 0u) state[at + (is_key ? KeyScaleAt(slot, feature) : ValueScaleAt(slot, feature))] = rounded.scale;
+  if (feature % 32u == 0u)
+    state[at + (is_key ? KeyScaleAt(slot, feature) : ValueScaleAt(slot, feature))] =
+        LowHalf(PackHalves(WithinHalf(rounded.scale), 0.0f));
 }
 
 FUNCTION void Main() {

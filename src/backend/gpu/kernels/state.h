@@ -1,5 +1,6 @@
 // Where keys and values lie in a page. Keys are [eight features][position], since threads score a position each, and
-// values are [position][feature]. In Q8_0 the codes are followed by floats: their scales, in the same order.
+// values are [position][feature]. In Q8_0 the codes are followed by floats: their scales, rounded to halves as
+// on the CPU, in the same order.
 
 // The keys of a head, in the page that has this position of a row's sequence. Its values follow.
 FUNCTION uint KeysAt(uint row, uint head, uint position) {
@@ -13,4 +14,6 @@ FUNCTION uint ValueIndex(uint slot, uint feature) { return slot * Padded(args.sh
 FUNCTION uint KeyScaleAt(uint slot, uint feature) {
   return args.shape.head_size * 16u + feature / 32u * kPagePositions + slot;
 }
-FUNCTION uint ValueScaleAt(uint slot, uint feature) { return args.shape.head_size * 16u + ValueIndex(slot, feature) / 32u; }
+FUNCTION uint ValueScaleAt(uint slot, uint feature) {
+  return args.shape.head_size * 16u + ValueIndex(slot, feature) / 32u;
+}

@@ -96,12 +96,14 @@ void Publish(uint index, float value) { coherent_arena[index] = value; }
 float Observe(uint index) { return coherent_arena[index]; }
 void Fence() { memoryBarrierBuffer(); }
 
-// Formats that a launch does not have are 0, and the driver drops their branches.
+// Formats that a launch does not have are 0, and the driver drops their branches. The call keeps glslc from making the
+// test a specialisation constant, which not every driver folds.
+bool IsAbsent(uint format) { return format == 0u; }
 #define WITH_FORMAT(list, value, statement) \
-  if (kSecondFormat == 0u || (value) == kFirstFormat) { \
+  if (IsAbsent(kSecondFormat) || (value) == kFirstFormat) { \
     const uint kFormat = kFirstFormat; \
     statement; \
-  } else if (kThirdFormat == 0u || (value) == kSecondFormat) { \
+  } else if (IsAbsent(kThirdFormat) || (value) == kSecondFormat) { \
     const uint kFormat = kSecondFormat; \
     statement; \
   } else { \
