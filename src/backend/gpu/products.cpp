@@ -6,7 +6,7 @@ namespace lodger::gpu {
 namespace {
 
 // A group that stages its input pays for that once, so there are only as many as a GPU can run at a time.
-constexpr uint kStagingGroupsPerUnit = 8;
+constexpr uint kStagingGroupsPerUnit = 4;
 constexpr uint kGroupsPerUnit = 64;
 
 // A product's input, which is normed or quantised only if a launch needs that done for it, and only once.

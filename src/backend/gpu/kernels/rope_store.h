@@ -39,7 +39,7 @@ FUNCTION void Store(bool is_key, uint head) {
   state_words[at + index / 4u] = rounded.codes;
   if (feature % 32u == 0u)
     state[at + (is_key ? KeyScaleAt(slot, feature) : ValueScaleAt(slot, feature))] =
-        LowHalf(PackHalves(WithinHalf(rounded.scale), 0.0f));
+        rounded.scale;
 }
 
 FUNCTION void Main() {

@@ -1,6 +1,5 @@
 // Where keys and values lie in a page. Keys are [eight features][position], since threads score a position each, and
-// values are [position][feature]. In Q8_0 the codes are followed by floats: their scales, rounded to halves as
-// on the CPU, in the same order.
+// values are [position][feature]. In Q8_0 the codes are followed by floats: their scales, in the same order.
 
 // The keys of a head, in the page that has this position of a row's sequence. Its values follow.
 FUNCTION uint KeysAt(uint row, uint head, uint position) {
