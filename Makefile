@@ -57,7 +57,7 @@ test-sanitizers:
 	ctest --preset tsan --parallel $(JOBS)
 
 test-slow: $(VENV)/test.installed
-	@$(call compile,release,lodger_cli)
+	@$(call compile,release,all,-DLODGER_BUILD_TESTS=ON)
 	LODGER_BUILD=build/release $(VENV)/bin/python -m pytest -m slow
 
 .PHONY: test-page

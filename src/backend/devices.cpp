@@ -74,7 +74,9 @@ GpuSystem GpuSystem::OfThisMachine() {
   }
   const auto is_set = [](const char* name) { return Environment(name).has_value(); };
   const std::array driver_lists = {"VK_DRIVER_FILES", "VK_ADD_DRIVER_FILES", "VK_ICD_FILENAMES"};
-  system.may_have_gpu = wanted == true || std::ranges::any_of(driver_lists, is_set) || MayHaveGpu();
+  const bool asked_for = wanted == true || std::ranges::any_of(driver_lists, is_set);
+  system.may_have_gpu = asked_for || MayHaveGpu();
+  system.doctor_tests_software = asked_for;
   system.self_test = Switch("LODGER_SELF_TEST").value_or(true);
   return system;
 }

@@ -132,13 +132,14 @@ std::string GpuRoster::FaultOf(const gpu::FoundDevice& device, Progress& progres
   }
 }
 
-GpuVerdict GpuRoster::Check(const gpu::FoundDevice& device, Progress& progress) const {
+GpuVerdict GpuRoster::Check(const gpu::FoundDevice& device, Progress& progress, bool may_test) const {
   const gpu::DeviceInfo& info = device.info;
   if (!device.refusal.empty()) return {GpuVerdict::kRefused, device.refusal};
   if (!system_.self_test) return {GpuVerdict::kSkipped, "It was not tested, because LODGER_SELF_TEST is off."};
   GpuRecord record(folder_, info.name.substr(0, info.name.find(':')), info.identity);
   KeptVerdict kept = record.Read();
   if (kept.kind == KeptVerdict::kNone) {
+    if (!may_test) return {GpuVerdict::kSkipped, "It will be tested at its first use."};
     const std::unique_ptr<CrashMarker> marker = record.Mark(/*durable=*/true);
     kept.reason = FaultOf(device, progress);
     kept.kind = kept.reason.empty() ? KeptVerdict::kPassed : KeptVerdict::kFailed;

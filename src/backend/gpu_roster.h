@@ -28,6 +28,7 @@ struct GpuSystem {
   std::string why_off;  // why only a device that is named may be touched; empty if any may
   bool may_have_gpu = true;
   bool self_test = true;
+  bool doctor_tests_software = true;  // which is slow, so the user has to show an interest
 
   // Loads no driver. Refuses a bad LODGER_GPU or LODGER_SELF_TEST.
   static GpuSystem OfThisMachine();
@@ -68,7 +69,7 @@ class GpuRoster {
 
   // Runs the self-test, unless a verdict is kept. Throws if the device cannot be opened or has no room for the test,
   // which says nothing about the next time.
-  GpuVerdict Check(const gpu::FoundDevice& device, Progress& progress) const;
+  GpuVerdict Check(const gpu::FoundDevice& device, Progress& progress, bool may_test = true) const;
   std::unique_ptr<gpu::Device> Open(const gpu::FoundDevice& device) const { return device.open(folder_); }
   // If there is an `opened`, the first Compile takes it.
   std::unique_ptr<Backend> BackendOn(const gpu::FoundDevice& device, uint64_t memory_limit,

@@ -54,18 +54,18 @@ class GpuExamination {
     constexpr std::array<std::string_view, 4> kKinds = {"discrete", "integrated", "other", "software"};
     constexpr std::array<std::string_view, 5> kVerdicts = {"passed", "skipped", "not run", "failed", "crashed"};
     const gpu::DeviceInfo& info = device.info;
+    const bool is_software = info.kind == gpu::DeviceKind::kSoftware;
     GpuVerdict verdict = {GpuVerdict::kRefused};
     Json free_bytes;
     bool usable = false;
     try {
       Progress progress;
-      verdict = roster_.Check(device, progress);
+      verdict = roster_.Check(device, progress, !is_software || roster_.system().doctor_tests_software);
       if (verdict.usable()) free_bytes = roster_.Open(device)->FreeBytes();
       usable = verdict.usable();
     } catch (const Error& error) {
       verdict.reason = error.what();
     }
-    const bool is_software = info.kind == gpu::DeviceKind::kSoftware;
     if (!is_software && (verdict.kind == GpuVerdict::kFailed || verdict.kind == GpuVerdict::kCrashed)) {
       problems_.push_back(
           Problem(Concat("The device ", TitleOf(info), " is not used."), verdict.reason, std::string(kKeepOffGpus)));

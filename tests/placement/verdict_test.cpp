@@ -150,6 +150,14 @@ TEST_F(Verdicts, TheDoctorCallsOnlyARealGpusFailureAProblem) {
   EXPECT_EQ(summary, "vulkan, cuda, vulkan:0 failed, vulkan:1 failed, vulkan:2 usable passed, cuda:0 not run, ");
   ASSERT_EQ(problems.size(), 1);
   EXPECT_EQ(*problems[0].Find("what"), "The device vulkan:1 (Fake) is not used.");
+
+  machine_.system.doctor_tests_software = false;
+  const Faults& software = machine_.Add("vulkan:3", gpu::DeviceKind::kSoftware).faults;
+  GpuRoster hasty(machine_.system, options_.device);
+  ExamineGpus(hasty, devices = {}, problems);
+  EXPECT_EQ(*devices.at(2).Find("self_test"), "failed");
+  EXPECT_EQ(*devices.at(5).Find("self_test"), "skipped");
+  EXPECT_EQ(software.compiles, 0);
 }
 
 }  // namespace
