@@ -28,7 +28,9 @@ def test_a_sound_machine_is_described(lodger):
     }
     assert "self-test" in report["devices"][0]["reason"]
     for device in report["devices"][1:]:
-        assert ("LODGER_GPU" if device["name"] in report["build"]["backends"] else "not in this build") in device["reason"]
+        assert ("LODGER_GPU" if device["name"] in report["build"]["backends"] else "not in this build") in device[
+            "reason"
+        ]
     assert b"No problems found." in lodger("doctor").stdout
 
 
@@ -45,7 +47,8 @@ def test_it_agrees_with_the_kernel_about_the_cpu_and_the_memory(lodger):
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("LODGER_CPU", "avx9"), ("LODGER_GPU", "yes"), ("LODGER_CACHE_SIZE", "much"), ("HF_HUB_DOWNLOAD_TIMEOUT", "long")]
+    ("name", "value"),
+    [("LODGER_CPU", "avx9"), ("LODGER_GPU", "yes"), ("LODGER_CACHE_SIZE", "much"), ("HF_HUB_DOWNLOAD_TIMEOUT", "long")],
 )
 def test_a_bad_variable_is_named(lodger, name, value):
     lodger.environment |= {name: value, "HF_HUB_OFFLINE": "0"}

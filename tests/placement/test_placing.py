@@ -4,12 +4,13 @@ import json
 import re
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
 
-from tests.cli.conftest import lodger, model  # noqa: F401
+from tests.conftest import ROOT
 from tests.support import cuda_stand_in, vulkan_drivers
 from tests.support.families import FAMILIES
 from tests.support.pooled_models import POOLED
@@ -115,6 +116,15 @@ def test_a_crash_in_the_search_is_not_repeated_and_commands_on_text_never_search
     assert killed(lodger, "run", model, *ANSWER)
     result, messages = answer(lodger, model)
     assert result["device"] == "cpu" and "looking for Vulkan devices" in messages
+
+
+def test_pythons_doctor_outlives_a_driver_that_crashes(lodger, lodger_lib, cuda):
+    cuda(crash=1)
+    environment = lodger.environment | {"PYTHONPATH": str(ROOT / "bindings/python"), "LODGER_LIBRARY": str(lodger_lib)}
+    script = "import json, lodger; print(json.dumps(lodger.libinfo()))"
+    report = json.loads(subprocess.check_output([sys.executable, "-c", script], env=environment))
+    assert report["library"]["loads"] and not report["ok"]
+    assert entry(report, "cuda:0")["self_test"] == "crashed"
 
 
 def test_ctrl_c_in_the_self_test_is_no_crash(lodger, model, cuda):

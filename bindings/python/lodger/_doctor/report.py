@@ -27,7 +27,12 @@ def libinfo() -> dict[str, Any]:
             fault = diagnosis.explain(order, attempt)
     loads = not fault
     if loads and "report" in attempt.events:
-        native = json.loads(attempt.events["report"])
+        whole = trial.with_gpus(path) or attempt
+        native = json.loads(whole.events.get("report", attempt.events["report"]))
+        if "report" not in whole.events:
+            fix = "Update the GPU's driver, or set LODGER_GPU=off to leave GPUs alone."
+            native["problems"].append(problems.problem(path, "cannot examine the GPUs", f"It {whole.ending}.", fix))
+            native["ok"] = False
     elif loads:
         error = attempt.events.get("test_error")
         why = error.decode(errors="replace") if error else f"The test {attempt.ending}."

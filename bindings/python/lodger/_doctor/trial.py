@@ -11,6 +11,8 @@ from lodger._doctor import probe
 from lodger._version import __version__
 
 TIMEOUT_SECONDS = 15.0
+# A driver may take long to compile kernels, and killing its self-test would count against it as a crash.
+GPU_TIMEOUT_SECONDS = 600.0
 _INSIDE_VARIABLE = "_LODGER_TRIAL"
 
 
@@ -34,7 +36,7 @@ def interpreter() -> str | None:
     return program if is_python and not frozen and _INSIDE_VARIABLE not in os.environ else None
 
 
-def in_child(names: list[str], self_test: bool = False) -> Trial | None:
+def in_child(names: list[str], self_test: bool = False, gpus: bool = False) -> Trial | None:
     """None if no child could be run, which says nothing about the libraries."""
     import ast
     import subprocess
@@ -43,24 +45,35 @@ def in_child(names: list[str], self_test: bool = False) -> Trial | None:
     if program is None:
         return None
     command = [program, "-S", probe.__file__, __version__ if self_test else "-", ",".join(FUNCTIONS), *names]
+    seconds = GPU_TIMEOUT_SECONDS if gpus else TIMEOUT_SECONDS
     try:
         done = subprocess.run(
             command,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            env=os.environ | {_INSIDE_VARIABLE: "1"},
-            timeout=TIMEOUT_SECONDS,
+            env=os.environ | {_INSIDE_VARIABLE: "1"} | ({} if gpus else {"LODGER_GPU": "off"}),
+            timeout=seconds,
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
         output, ending = done.stdout, ending_of(done.returncode)
         if last_words := done.stderr.decode(errors="replace").strip().rpartition("\n")[2]:
             ending += f' after printing "{last_words[:300]}"'
     except subprocess.TimeoutExpired as timeout:
-        output, ending = timeout.stdout or b"", f"hung for {TIMEOUT_SECONDS:g} seconds"
+        output, ending = timeout.stdout or b"", f"hung for {seconds:g} seconds"
     except OSError:
         return None
     lines = [line for line in output.decode(errors="replace").splitlines() if line.startswith(probe.MARK)]
     return Trial(dict(ast.literal_eval(line[len(probe.MARK) :]) for line in lines), ending) if lines else None
+
+
+def with_gpus(path: str) -> Trial | None:
+    """For a library that has passed without them. After a driver's crash, the next report names it."""
+    if os.environ.get("LODGER_GPU") == "off":
+        return None
+    attempt = in_child([path], self_test=True, gpus=True)
+    if attempt is not None and "report" not in attempt.events:
+        return in_child([path], self_test=True, gpus=True)
+    return attempt
 
 
 def in_host(path: str) -> Trial:

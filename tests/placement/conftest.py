@@ -1,0 +1,3 @@
+"""The command and its tiny model."""
+
+from tests.cli.conftest import lodger, model  # noqa: F401
