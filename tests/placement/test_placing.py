@@ -70,6 +70,8 @@ def killed(lodger, *arguments):
     return process.returncode < 0
 
 
+# A software driver takes too long to compile every kernel, so Vulkan meets only the start of the self-test here.
+@pytest.mark.parametrize("gpu", ["cuda"], indirect=True)
 def test_a_sound_gpu_is_tested_once_and_then_used(lodger, model, gpu):
     gpu()
     report = lodger.json("doctor")
