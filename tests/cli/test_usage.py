@@ -62,6 +62,8 @@ def test_version(lodger):
         ("run M hi --quant q9_9", "q9_9"),
         ("run M hi --no-cache --cache-dir c", "--no-cache"),
         ("run M hi --json=false", "json"),
+        ("run M hi --draft M --speculate off", "--draft"),
+        ("run M hi --speculate always", "--speculate must be"),
         ("run M hi --gpu-memory 4 gigs", "gigs"),
         ("run M hi --gpu-memory 4X", "such as 4GB"),
         ("run M hi --gpu-memory -1", "such as 4GB"),

@@ -123,3 +123,20 @@ def test_each_front_end_chooses_the_same_adapter(command, model, adapters):
         assert server.ask(CHAT, {"messages": HI, "model": f"m:{path}"}).status == 404
         assert str(adapters["poet"].parent) not in server.ask(CHAT, {"messages": HI, "lora": "x"}).body.decode()
         assert server.json(MESSAGES + "/count_tokens", {"messages": HI})["input_tokens"] > 0
+
+
+def test_a_draft_may_be_a_path_or_a_hub_name_and_its_counts_reach_every_front_end(command, python, model, hub):
+    plain = command.json("run", model, "Hi", *GREEDY_FLAGS, "--speculate=off")
+    assert (plain["drafted_tokens"], plain["accepted_tokens"]) == (0, 0)
+    for draft in (model, "org/gguf", "org/folder:Q8_0"):
+        reply = command.json("run", model, "Hi", *GREEDY_FLAGS, "--draft", draft)
+        assert reply["tokens"] == plain["tokens"] and reply["drafted_tokens"] >= reply["accepted_tokens"] > 0
+    assert "does not exist" in command.error("run", "org/absent", "Hi", "--draft", "absent.gguf")
+    program = (
+        "import lodger, sys; model = lodger.Model(sys.argv[1], draft='org/folder:Q8_0');"
+        "reply = model.chat('Hi', temperature=0, max_tokens=24); print(reply.tokens, reply.accepted_tokens > 0)"
+    )
+    assert python("-c", program, model).stdout.decode() == f"{plain['tokens']} True\n"
+    with Server(command, model, "--draft", model, "--threads=1") as server:
+        timings = server.json(CHAT, {"messages": HI, "temperature": 0, "max_tokens": 24})["timings"]
+        assert timings["drafted_tokens"] >= timings["accepted_tokens"] > 0

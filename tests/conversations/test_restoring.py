@@ -39,7 +39,7 @@ def test_the_state_is_reused_and_the_reply_has_the_same_bits(folders, file, kind
 )
 def test_nothing_of_another_chat_reaches_the_file(folders, tmp_path, kind, device, kv):
     def saved_beside(secret):
-        with open_model(folders[kind], kv=kv, device=device) as model:
+        with open_model(folders[kind], kv=kv, device=device, speculate="off") as model:
             model.logits(model.tokenize(secret * 150))  # its blocks are the next to be given out
             chat = chat_of(model, 1, **SHORT)
             # This one writes the rest of the chat's last page, and takes the chat's place in the cache.
@@ -72,7 +72,7 @@ def test_what_would_change_the_state_has_it_rebuilt_and_nothing_else_does(model,
         saved = chat_of(opened, 2, **DIGITS).save(file)
     cases = [
         (None, shutil.copytree(model, tmp_path / "copy"), {"lora": shutil.copytree(first, tmp_path / "renamed")}),
-        (None, model, {"context": 500}),
+        (None, model, {"context": 500, "speculate": "off"}),
         ("model", with_one_weight_changed(model, tmp_path / "changed"), {}),
         ("model", other_rope, {}),
         ("quant", model, {"quant": "q8_0"}),
