@@ -4,10 +4,11 @@
 #include <cstdint>
 
 // tests/support/cuda_stand_in.py says what each means.
-#define CUDA_STAND_IN_COUNTS(COUNT)                                                                               \
-  COUNT(calls)                                                                                                    \
-  COUNT(misuses) COUNT(allocations) COUNT(graph_launches) COUNT(kernels) COUNT(live_objects) COUNT(swept_objects) \
-      COUNT(device_bytes) COUNT(peak_device_bytes)
+// clang-format off
+#define CUDA_STAND_IN_COUNTS(COUNT) \
+  COUNT(calls) COUNT(misuses) COUNT(allocations) COUNT(graph_launches) COUNT(kernels) COUNT(live_objects) \
+  COUNT(swept_objects) COUNT(device_bytes) COUNT(peak_device_bytes)
+// clang-format on
 
 struct StandInCounts {
 #define CUDA_STAND_IN_MEMBER(name) int64_t name = 0;

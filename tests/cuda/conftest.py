@@ -1,0 +1,1 @@
+from tests.cli.conftest import lodger, model  # noqa: F401
