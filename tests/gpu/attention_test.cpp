@@ -104,9 +104,15 @@ TEST_F(Attention, StoresKeysThatAreNormedAndTurned) {
       return queries.Attend(memory, {4, 1 / std::sqrt(static_cast<float>(head))});
     });
     Trial trial = {{{{0, 3}}, {{0, 1}}, {{1, 9}, {0, 2}}}};
+    if (kv == KvType::kF16) {
+      EXPECT_TRUE(Matches(model, kThroughHalves, trial)) << "heads of " << size;
+      continue;
+    }
+    // Devices choose a block's scale each in their own way, so what counts is the distance from a finer cache.
+    const Floats finer = Play(model, *MakeReferenceBackend(), trial);
     trial.plan.kv = kv;
-    // One value in 384 may round to the next level of 127.
-    EXPECT_TRUE(Matches(model, kv == KvType::kF16 ? kThroughHalves : 2e-3, trial)) << "heads of " << size;
+    EXPECT_LT(RelativeError(Play(model, *Gpu(), trial), finer),
+              1.25 * RelativeError(Play(model, *Cpu(), trial), finer));
   }
 }
 

@@ -8,7 +8,7 @@ using enum WeightType;
 using gpu::Kernel;
 
 constexpr int kRaggedRows = 150;     // two tiles and a part of a panel
-constexpr int kPastStaging = 16640;  // columns that a group cannot hold
+constexpr int kPastStaging = 21760;  // columns that a group cannot hold
 
 // Not a whole number of any kernel's strides.
 int RaggedColumns(WeightType type) {
