@@ -146,7 +146,7 @@ INSTANTIATE_TEST_SUITE_P(, MatrixTiles,
                                            TileCase{WeightType::kF16, 1e-6F, 6e4F, kHalfError},
                                            TileCase{WeightType::kBF16, 1e-20F, 1e20F, kHalfError},
                                            TileCase{WeightType::kQ8_0, 1e-4F, 8e6F, 2 * kHalfError},
-                                           TileCase{WeightType::kQ4_K, 1e-3F, 4e6F, 2 * kHalfError}),
+                                           TileCase{WeightType::kQ5_K, 1e-3F, 4e6F, 2 * kHalfError}),
                          [](const auto& test) { return std::string(FormatOf(test.param.type).name); });
 
 }  // namespace
