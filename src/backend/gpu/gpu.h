@@ -18,7 +18,7 @@ struct GpuOptions {
   int threads = 1;                                // that pack weights
 };
 
-// It accepts the same steps on every device, and the CPU accepts them all too.
+// It accepts every step, as the CPU does, so one plan serves both and can be divided between them.
 std::unique_ptr<Backend> MakeGpuBackend(GpuOptions options);
 
 // The device memory that a plan takes. Tables of embeddings stay in the model's file.
