@@ -22,6 +22,7 @@ struct DeviceOptions {
   std::optional<std::string> cache_dir;  // else LODGER_CACHE, else the user's cache folder
   std::optional<uint64_t> gpu_memory;    // the most bytes that the model takes of a GPU
   bool may_give_way = false;             // to the CPU, with a warning, although a GPU is named
+  bool inherits_vulkan = false;          // from before a fork, so that "auto" is the CPU
 };
 
 // Whether it is "vulkan" or "cuda", with or without a colon and a number.

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "platform/graphics.h"
 #include "platform/system.h"
 
 namespace lodger {
@@ -21,9 +22,11 @@ class HandleTable {
   explicit HandleTable(const HandleTable* parent)
       : first_generation_(parent != nullptr ? parent->last_generation_.load() + 1 : 1),
         last_generation_(first_generation_),
-        parent_(parent) {}
+        parent_(parent),
+        inherits_vulkan_(parent != nullptr && HoldsVulkanLoader()) {}
 
   bool is_ours() const { return process_ == ProcessId(); }
+  bool inherits_vulkan() const { return inherits_vulkan_; }
 
   uint64_t Add(Kind kind, const std::shared_ptr<void>& object) {
     const std::lock_guard lock(mutex_);
@@ -80,6 +83,7 @@ class HandleTable {
   const uint32_t first_generation_;
   std::atomic<uint32_t> last_generation_;
   [[maybe_unused]] const HandleTable* parent_;  // stays reachable, for leak checkers
+  const bool inherits_vulkan_;
   std::mutex mutex_;
   std::vector<Slot> slots_;
   uint32_t first_free_ = kNone;
@@ -116,5 +120,7 @@ std::shared_ptr<Model> RemoveModel(uint64_t handle) {
 std::shared_ptr<Stream> RemoveStream(uint64_t handle) {
   return std::static_pointer_cast<Stream>(Table().Remove(Kind::kStream, handle));
 }
+
+bool InheritsVulkan() { return Table().inherits_vulkan(); }
 
 }  // namespace lodger

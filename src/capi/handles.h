@@ -18,4 +18,7 @@ std::shared_ptr<Stream> FindStream(uint64_t handle);
 std::shared_ptr<Model> RemoveModel(uint64_t handle);
 std::shared_ptr<Stream> RemoveStream(uint64_t handle);
 
+// Whether this process was forked from one that had used both this library and Vulkan.
+bool InheritsVulkan();
+
 }  // namespace lodger

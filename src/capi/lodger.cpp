@@ -48,7 +48,8 @@ lodger_error* lodger_model_open(const char* path, uint64_t path_size, const char
                                 lodger_model* model) {
   return Guard([&] {
     lodger_model& out = Out(model, "model");
-    out = AddHandle(std::make_shared<Model>(PathIn(path, path_size), JsonIn(options, options_size, "options")));
+    out = AddHandle(
+        std::make_shared<Model>(PathIn(path, path_size), JsonIn(options, options_size, "options"), InheritsVulkan()));
   });
 }
 
@@ -57,7 +58,7 @@ lodger_error* lodger_model_open_descriptor(int32_t descriptor, uint64_t offset, 
   return Guard([&] {
     lodger_model& out = Out(model, "model");
     const FileRegion region = {descriptor, offset, size};
-    out = AddHandle(std::make_shared<Model>(region, JsonIn(options, options_size, "options")));
+    out = AddHandle(std::make_shared<Model>(region, JsonIn(options, options_size, "options"), InheritsVulkan()));
   });
 }
 

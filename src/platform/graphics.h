@@ -9,4 +9,7 @@ bool MayHaveGpu();
 // On a phone the GPU draws the screen, its drivers are often faulty, and it is seldom faster than the CPU.
 bool GpuIsOptIn();
 
+// Whether Vulkan's loader is in this process already, whoever opened it. Always false where there is no fork.
+bool HoldsVulkanLoader();
+
 }  // namespace lodger

@@ -4,7 +4,8 @@
 
 namespace lodger {
 
-Model::Model(const ModelSource& source, const Json& options) : parts_(std::make_unique<ModelParts>(source, options)) {}
+Model::Model(const ModelSource& source, const Json& options, bool inherits_vulkan)
+    : parts_(std::make_unique<ModelParts>(source, options, inherits_vulkan)) {}
 
 Model::~Model() { Close(); }
 

@@ -23,7 +23,7 @@ class PooledRun;
 // Guards the lifetime of a model's parts: Close waits for the calls that are using them, and later calls fail.
 class Model {
  public:
-  Model(const ModelSource& source, const Json& options);
+  Model(const ModelSource& source, const Json& options, bool inherits_vulkan = false);
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
   ~Model();

@@ -44,10 +44,18 @@ uint32_t GgufFileTypeOf(const ModelFiles& files, const TensorSet& tensors) {
   return FileTypeOf(tensors).value_or(0);
 }
 
+LoadOptions LoadOptionsOf(const Json& options, bool inherits_vulkan) {
+  LoadOptions parsed = LoadOptions::Parse(options);
+  parsed.device.inherits_vulkan = inherits_vulkan;
+  return parsed;
+}
+
 }  // namespace
 
-ModelParts::ModelParts(const ModelSource& source, const Json& options)
-    : options_(LoadOptions::Parse(options)), files_(ModelFiles::Open(source)), open_ms_(since_open_.elapsed_ms()) {}
+ModelParts::ModelParts(const ModelSource& source, const Json& options, bool inherits_vulkan)
+    : options_(LoadOptionsOf(options, inherits_vulkan)),
+      files_(ModelFiles::Open(source)),
+      open_ms_(since_open_.elapsed_ms()) {}
 
 const Json& ModelParts::generation_config() {
   return generation_config_.Get([&] { return std::make_unique<Json>(files_->GenerationDefaults()); });

@@ -40,7 +40,7 @@ class Lazy {
 // Any thread may make any call.
 class ModelParts {
  public:
-  ModelParts(const ModelSource& source, const Json& options);
+  ModelParts(const ModelSource& source, const Json& options, bool inherits_vulkan = false);
 
   const Tokenizer& tokenizer();
   const ChatTemplate& chat_template();

@@ -48,6 +48,14 @@ TEST_F(Choice, LoadsNoDriverThatItDoesNotNeed) {
   EXPECT_TRUE(RunsOn(Place("vulkan"), "vulkan:0"));
 }
 
+TEST_F(Choice, LeavesAnInheritedDriverAloneUnlessItIsNamed) {
+  machine_.Add("vulkan:0");
+  options_.device.inherits_vulkan = true;
+  EXPECT_TRUE(RunsOn(Place(), "cpu", "was forked"));
+  EXPECT_EQ(machine_.searches, Names{});
+  EXPECT_TRUE(RunsOn(Place("vulkan"), "vulkan:0"));
+}
+
 TEST_F(Choice, NamesWhatIsMissingOrRefused) {
   EXPECT_ERROR(Place("cuda"), kUnsupported, "There is no driver.");
   machine_.Add("cuda:0").refusal = "It is too old.";

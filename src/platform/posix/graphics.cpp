@@ -1,5 +1,6 @@
 #include "platform/graphics.h"
 
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -35,6 +36,16 @@ bool GpuIsOptIn() {
 #else
   return false;
 #endif
+}
+
+bool HoldsVulkanLoader() {
+  void* loader = dlopen("libvulkan.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  if (loader == nullptr) {
+    dlerror();  // or the host would find our error
+    return false;
+  }
+  dlclose(loader);
+  return true;
 }
 
 }  // namespace lodger

@@ -7,4 +7,6 @@ bool MayHaveGpu() { return true; }
 
 bool GpuIsOptIn() { return false; }
 
+bool HoldsVulkanLoader() { return false; }
+
 }  // namespace lodger

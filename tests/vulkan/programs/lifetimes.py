@@ -49,6 +49,11 @@ assert reply(model) == expected
 if (child := os.fork()) == 0:
     signal.alarm(300)
     model.close()
+    os.environ["LODGER_GPU"] = "on"
+    warnings.simplefilter("ignore")
+    with lodger.Model(sys.argv[1], context=256) as spared:
+        assert spared.describe()["backend"]["device"] == "cpu"
+        assert any("was forked" in warning for warning in spared.describe()["warnings"])
     with load() as own:
         assert reply(own) == expected
     os._exit(0)
