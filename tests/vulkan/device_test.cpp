@@ -58,6 +58,7 @@ TEST_F(Surveys, DescribeADeviceWithoutOpeningIt) {
   EXPECT_EQ(found.info.kind, gpu::DeviceKind::kSoftware);
   EXPECT_TRUE(found.info.driver.starts_with("llvmpipe Mesa 26.2")) << found.info.driver;
   EXPECT_EQ(found.info.uuid.size(), 32);
+  EXPECT_NE(found.info.identity.find(found.info.uuid), std::string::npos);
   EXPECT_EQ(found.info.max_buffer_bytes, 128 << 20);
   EXPECT_EQ(counts_.devices_opened, 0);
   settings_.driver_version = 7;

@@ -220,7 +220,7 @@ PhysicalDevice::PhysicalDevice(std::shared_ptr<const Instance> owner, VkPhysical
                 ? Examine(*this, cap)
                 : "Its driver has Vulkan 1.0, and Lodger needs 1.1. Install a newer driver.";
   info.identity = Concat("vulkan ", properties.vendorID, ":", properties.deviceID, " ", info.product, ", ", info.driver,
-                         " ", properties.driverVersion, " ", HexOf(properties.pipelineCacheUUID));
+                         " ", properties.driverVersion, " ", HexOf(properties.pipelineCacheUUID), " ", info.uuid);
   for (const std::string& feature : info.features) info.identity += Concat(", ", feature);
 }
 
