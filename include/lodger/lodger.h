@@ -129,7 +129,7 @@ LODGER_API lodger_error* lodger_render_prompt(lodger_model model, const char* re
 /* ---- Generating ---- */
 
 /* Starts a reply to a request: OpenAI's chat body, or a "prompt" to continue. A bad request, or a prompt that does
- * not fit, fails here. Streams of one model run together and do not change each other's results. */
+ * not fit, fails here. Streams of one model run together, and on the CPU do not change each other's results. */
 LODGER_API lodger_error* lodger_generate(lodger_model model, const char* request, uint64_t request_size,
                                          lodger_stream* stream);
 /* Waits for the next event, a JSON object. In a reply, its "text" is the next piece, in whole characters. The last
