@@ -25,6 +25,7 @@ class Budget {
   }
 
   size_t spent_compiling() const { return kStepsToCompile - left_; }
+  size_t spent_on_token() const { return kStepsForToken - left_; }
 
  private:
   [[noreturn]] void Refuse() const {

@@ -6,6 +6,8 @@ namespace {
 constexpr size_t kStatesToKeep = 8192;
 constexpr size_t kMasksToKeep = 32;
 constexpr size_t kNodesWorthKeeping = 1024;  // a shorter walk is cheaper than the memory for its mask
+// Looking ahead is optional, so it ends long before a limit could fail the reply for text that it may never have.
+constexpr size_t kStepsToLookAhead = Budget::kStepsForToken / 16;
 
 }  // namespace
 
@@ -48,10 +50,13 @@ void Matcher::Advance(int32_t token) {
 size_t Matcher::CountAllowed(std::span<const int32_t> tokens) {
   StartCall();
   State state = state_;
+  size_t spent = 0;
   for (size_t count = 0; count < tokens.size(); ++count) {
+    if (spent > kStepsToLookAhead) return count;
     automaton_->budget().StartToken();
     state = After(state, tokens[count]);
     if (state == kDeadState) return count;
+    spent += automaton_->budget().spent_on_token();
   }
   return tokens.size();
 }
@@ -59,7 +64,8 @@ size_t Matcher::CountAllowed(std::span<const int32_t> tokens) {
 std::string Matcher::Forced(size_t most) {
   StartCall();
   std::string bytes;
-  for (State state = state_; bytes.size() < most && !automaton_->CanEnd(state);) {
+  size_t spent = 0;
+  for (State state = state_; bytes.size() < most && spent <= kStepsToLookAhead && !automaton_->CanEnd(state);) {
     automaton_->budget().StartToken();
     std::optional<uint8_t> only;
     for (uint32_t byte = 0; byte <= UINT8_MAX; ++byte) {
@@ -70,6 +76,7 @@ std::string Matcher::Forced(size_t most) {
     if (!only) break;
     bytes += static_cast<char>(*only);
     state = automaton_->Next(state, *only);
+    spent += automaton_->budget().spent_on_token();
   }
   return bytes;
 }

@@ -26,7 +26,7 @@ class Matcher {
   // The token must be allowed.
   void Advance(int32_t token);
 
-  // These two look ahead, and leave the matcher where it is.
+  // These two look ahead, and leave the matcher where it is. They stop short where the grammar is costly to follow.
   // How many of `tokens` may come next, one after another.
   size_t CountAllowed(std::span<const int32_t> tokens);
   // Up to `most` bytes that any text which comes next begins with. None if the reply may end here.

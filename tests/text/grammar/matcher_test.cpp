@@ -181,5 +181,15 @@ TEST(Matcher, LooksAheadWithoutMoving) {
   EXPECT_EQ(trie->LongestAtStartOf(""), std::nullopt);
 }
 
+TEST(Matcher, StopsLookingAheadBeforeALimit) {
+  const Trie trie = ByteTrie({"na"});
+  Matcher matcher(FromGbnf("root ::= s\ns ::= s s s | s s | \"0\"", trie));
+  const std::vector<int32_t> zeros(4000, '0');
+  const size_t count = matcher.CountAllowed(zeros);
+  EXPECT_GT(count, 0U);
+  EXPECT_LT(count, zeros.size());
+  EXPECT_TRUE(matcher.Allows('0'));
+}
+
 }  // namespace
 }  // namespace lodger::grammar
