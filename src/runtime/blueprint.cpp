@@ -43,10 +43,12 @@ void ReadSpeculation(OptionReader& reader, LoadOptions& options) {
   }
 }
 
-int32_t ChooseContext(const Graph& graph, const TaskSettings& task, std::optional<int32_t> asked) {
+int32_t ChooseContext(const Graph& graph, const TaskSettings& task, const LoadOptions& options) {
+  const std::optional<int32_t> asked = options.context;
   const int32_t most = graph.max_context > 0 ? graph.max_context : LoadOptions::kMaxContext;
   const int32_t own_limit = task.max_tokens > 0 ? task.max_tokens : most;
   if (!asked) return std::min({graph.trained_context, LoadOptions::kDefaultContext, own_limit, most});
+  if (options.is_draft) return std::min({*asked, graph.trained_context, most});
   if (*asked > most) {
     Fail(ErrorCode::kUnsupported, "This model can run with a context of at most ", Grouped(most), " tokens, not ",
          Grouped(*asked), ". Ask for a shorter context.");
@@ -105,7 +107,7 @@ Blueprint::Blueprint(const ModelFiles& files, const LoadOptions& options, Progre
       warnings(checkpoint.warnings) {
   if (options.recipe != nullptr) ApplyRecipe(*options.recipe, checkpoint.tensors);
   const Graph graph = GraphOf(files, checkpoint);
-  const int32_t context = ChooseContext(graph, task, options.context);
+  const int32_t context = ChooseContext(graph, task, options);
   trained_context = graph.trained_context;
   if (context > trained_context) {
     warnings.push_back(Concat("The context of ", Grouped(context), " tokens is longer than the ",

@@ -35,6 +35,7 @@ struct LoadOptions {
   std::optional<std::string> draft;  // its path
   const Recipe* draft_recipe = nullptr;
   std::vector<AdapterSource> lora;
+  bool is_draft = false;  // then the context is cut to what the model was trained on
 
   static LoadOptions Parse(const Json& options);
 };

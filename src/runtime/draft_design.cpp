@@ -48,7 +48,8 @@ void DraftDesign::Open(const LoadOptions& options, const Blueprint& model, const
   LoadOptions own{.device = model.placement.ForCompanion(),
                   .context = model.state_budget.longest(),
                   .kv = options.kv,
-                  .available_memory = options.available_memory};
+                  .available_memory = options.available_memory,
+                  .is_draft = true};
   own.recipe = options.draft_recipe;
   if (own.recipe == nullptr && options.recipe != nullptr && IsUnquantised(*files_)) own.recipe = options.recipe;
   blueprint_ = std::make_unique<Blueprint>(*files_, own, progress);

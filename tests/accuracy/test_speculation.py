@@ -96,6 +96,17 @@ def test_text_that_a_grammar_forces_is_drafted(load, temperature):
     assert accepted >= 8
 
 
+def test_a_draft_model_rests_past_its_trained_length(load, folder_of, tmp_path):
+    short = shutil.copytree(folder_of("qwen3"), tmp_path / "short")
+    config = json.loads((short / "config.json").read_text())
+    (short / "config.json").write_text(json.dumps(config | {"max_position_embeddings": 70}))
+    request = USUAL | {"temperature": 1.5, "top_k": 20}
+    with load("qwen3", speculate="off") as plain, load("qwen3", draft=str(short)) as speculating:
+        assert speculating.describe()["warnings"] == plain.describe()["warnings"]
+        (accepted, _), _ = compare(plain, speculating, [request, request | {"prompt": list(range(100))}])
+    assert 10 < accepted < 60
+
+
 def test_a_draft_models_memory_is_counted(load, folder_of):
     draft = str(folder_of("qwen3"))
     with load("qwen3") as alone, load("qwen3", draft=draft) as both, load("qwen3", draft=draft, quant="Q8_0") as small:
