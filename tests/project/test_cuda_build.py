@@ -1,8 +1,10 @@
 """How the CUDA back end is built: cmake/Cuda.cmake, tools/cuda_kernels.py and the checks against cuda.h."""
 
 import itertools
+import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -48,6 +50,14 @@ def images(lodger_build, settings):
 def test_the_library_has_each_kernel_for_each_target(lodger_lib, settings):
     wanted = itertools.product(settings["LODGER_CUDA_TARGETS"].split(";"), listed_kernels())
     assert sorted(cuda_images(lodger_lib.read_bytes())) == sorted(wanted)
+
+
+def test_bash_leaves_the_list_of_targets_whole(lodger_build, settings, tool):
+    """It runs the build's commands on Fedora and Arch, and expands braces even as sh."""
+    entries = json.loads((lodger_build / "compile_commands.json").read_text())
+    command = next(entry["command"] for entry in entries if "LODGER_CUDA_TARGET_LIST" in entry["command"])
+    words = subprocess.check_output([tool("bash"), "--posix", "-c", f"printf '%s\\n' {command}"], text=True)
+    assert words.splitlines() == shlex.split(command)
 
 
 def test_every_access_names_its_kind_of_memory(images, settings):

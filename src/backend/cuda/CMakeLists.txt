@@ -9,13 +9,14 @@ add_library(lodger_backend_cuda STATIC ${sources})
 target_link_libraries(lodger_backend_cuda PUBLIC lodger_platform PRIVATE lodger_cuda_headers)
 
 # The initialisers of kTargets. tools/cuda_kernels.py gives PTX the same capability.
+# The spaces make CMake quote them, for where sh is Bash it would expand the braces.
 set(target_list "")
 set(number 0)
 foreach(target IN LISTS LODGER_CUDA_TARGETS)
   if(target STREQUAL ptx)
-    string(APPEND target_list "{80,true,${number}},")
+    string(APPEND target_list "{80, true, ${number}},")
   else()
-    string(APPEND target_list "{${target},false,${number}},")
+    string(APPEND target_list "{${target}, false, ${number}},")
   endif()
   math(EXPR number "${number} + 1")
 endforeach()
