@@ -104,3 +104,9 @@ def test_a_failure_of_the_gpu_is_the_commands_error(lodger, lodger_build, model,
     lodger.environment |= stand_in(lodger_build, **{fault: 3})
     message = lodger.error("run", model, *GREEDY, "--device", "cuda", "--json")
     assert "cuda:0" in message and words in message
+
+
+def test_a_driver_that_refuses_the_kernels(lodger, lodger_build, model):
+    lodger.environment |= stand_in(lodger_build, fail_call="cuModuleLoadData:1:200")
+    message = lodger.error("run", model, *GREEDY, "--device", "cuda", "--json")
+    assert "loading the kernel" in message and "Update NVIDIA's driver" in message

@@ -5,6 +5,25 @@
 #include "base/error.h"
 
 namespace lodger::cuda {
+namespace {
+
+std::string_view AdviceAfter(CUresult result) {
+  switch (result) {
+    case CUDA_ERROR_DEVICE_UNAVAILABLE:
+      return "Wait until the process that has it to itself ends";
+    case CUDA_ERROR_INVALID_IMAGE:
+    case CUDA_ERROR_NO_BINARY_FOR_GPU:
+    case CUDA_ERROR_INVALID_PTX:
+    case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
+      return "Update NVIDIA's driver";
+    case CUDA_ERROR_JIT_COMPILER_NOT_FOUND:
+      return "Install all of NVIDIA's driver, with its PTX compiler";
+    default:
+      return "Start the program again";
+  }
+}
+
+}  // namespace
 
 RelaxedCapture::RelaxedCapture(const Driver& driver) noexcept
     : driver_(driver), swapped_(driver.swap_capture_mode(&other_) == CUDA_SUCCESS) {}
@@ -59,10 +78,7 @@ void Context::CheckWork(CUresult result) const {
 }
 
 void Context::Lose(CUresult result, std::string_view doing) const {
-  const std::string_view advice = result == CUDA_ERROR_DEVICE_UNAVAILABLE
-                                      ? "Wait until the process that has it to itself ends"
-                                      : "Start the program again";
-  Fail(ErrorCode::kDevice, name_, " failed while ", doing, ": ", driver_->Describe(result), ". ", advice,
+  Fail(ErrorCode::kDevice, name_, " failed while ", doing, ": ", driver_->Describe(result), ". ", AdviceAfter(result),
        ", or choose another device.");
 }
 
