@@ -1,7 +1,7 @@
 """The native suite of this folder, on each driver that needs no GPU.
 
 Software drivers spend their time compiling, once for each kernel and format. So each interface meets every format in
-one configuration, and the others meet every kernel.
+one configuration, and the others meet two.
 """
 
 import re
@@ -18,16 +18,22 @@ TWO_FORMATS = "-Formats.*:MixedFormats.*:*/AsWideAs*:Failures.*:Products.AreSpli
 
 def check(build, device, variables, tests, features):
     program = built(build / "bin" / "test_gpu")
-    output = checked([program, device, "--every-kernel", f"--gtest_filter={tests}", "--gtest_brief=1"], variables)
-    assert int(re.search(r"PASSED +\] (\d+) tests", output)[1]) > 20
-    assert output.splitlines()[0].endswith(features)
+    coverage = ["--every-kernel"] if tests in ("*", TWO_FORMATS) else []
+    output = checked([program, device, *coverage, f"--gtest_filter={tests}", "--gtest_brief=1"], variables)
+    assert int(re.search(r"PASSED +\] (\d+) tests", output)[1]) > 10
+    assert "; ".join(output.splitlines()[0].split("; ")[2:]) == features
 
 
 @pytest.mark.parametrize(
     ("name", "cap", "tests", "features"),
     [
         ("lavapipe-8", "dot", "*", "subgroups of 8; integer dot products"),
-        ("lavapipe-8", "matrices", TWO_FORMATS, "cooperative matrices of 8x8x8"),
+        (
+            "lavapipe-8",
+            "matrices",
+            "Products.*:Steps.*Expert*",
+            "subgroups of 8; integer dot products; cooperative matrices of 8x8x8",
+        ),
         ("lavapipe-4", "subgroups", TWO_FORMATS, "subgroups of 4"),
         ("lavapipe-16", "matrices", TWO_FORMATS, "subgroups of 16; integer dot products"),
         ("swiftshader", "portable", TWO_FORMATS, ""),
@@ -45,5 +51,5 @@ def test_cuda(sanitized_build, capability, tests):
         "cuda:0",
         stand_in(sanitized_build, capability=capability),
         tests,
-        f"sm_{capability}; tensor cores",
+        f"compute capability {capability / 10}; cubins for sm_{capability}; tensor cores",
     )

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from tokenizers import Tokenizer
 
+from bench.texts import help_text
 from tests.accuracy.oracle import normalised
 from tests.accuracy.test_smollm import CASES
 from tests.gpu.jobs import perform
@@ -10,7 +12,6 @@ from tests.gpu.targets import GPU_TOLERANCE
 
 STORY = CASES[2]["ids"]
 OPENING = [6403, 1980]  # Once upon
-TEXT = [*STORY, *(step[0][0] for step in CASES[2]["steps"])][:64]
 
 
 def both(target, lodger_lib, tmp_path, job):
@@ -31,9 +32,12 @@ def test_unquantised_on_vulkan_its_top_five_are_the_cpus(vulkan, lodger_lib, smo
     assert list(ours["reply"]) == on_cpu["reply"] and len(on_cpu["reply"]) == 3
 
 
-@pytest.mark.parametrize("quant", ["Q8_0", "Q4_K_M"])
-def test_quantised_on_vulkan_it_diverges_no_more_than_on_the_cpu(vulkan, lodger_lib, smollm, tmp_path, quant):
-    job = {"path": smollm, "tokens": TEXT}
+# At Q8_0, much of the divergence is chance in rounding the inputs. The ratio's standard error is then 0.10 on 64 tokens,
+# and 0.05 on 256.
+@pytest.mark.parametrize(("quant", "count"), [("Q8_0", 256), ("Q4_K_M", 64)])
+def test_quantised_on_vulkan_it_diverges_no_more_than_on_the_cpu(vulkan, lodger_lib, smollm, tmp_path, quant, count):
+    tokens = Tokenizer.from_file(str(smollm / "tokenizer.json")).encode(help_text()[:3000]).ids
+    job = {"path": smollm, "tokens": tokens[:count]}
     exact = normalised(perform(lodger_lib, "cpu", job)["logits"])
     results = both(vulkan, lodger_lib, tmp_path, job | {"options": {"quant": quant}})
     ours, on_cpu = (divergence(exact, result["logits"]) for result in results)
