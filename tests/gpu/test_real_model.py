@@ -32,8 +32,8 @@ def test_unquantised_on_vulkan_its_top_five_are_the_cpus(vulkan, lodger_lib, smo
     assert list(ours["reply"]) == on_cpu["reply"] and len(on_cpu["reply"]) == 3
 
 
-# At Q8_0, much of the divergence is chance in rounding the inputs. The ratio's standard error is then 0.10 on 64 tokens,
-# and 0.05 on 256.
+# At Q8_0, much of the divergence is chance in rounding the inputs. The ratio's standard error is then 0.10 on 64
+# tokens, and 0.05 on 256.
 @pytest.mark.parametrize(("quant", "count"), [("Q8_0", 256), ("Q4_K_M", 64)])
 def test_quantised_on_vulkan_it_diverges_no_more_than_on_the_cpu(vulkan, lodger_lib, smollm, tmp_path, quant, count):
     tokens = Tokenizer.from_file(str(smollm / "tokenizer.json")).encode(help_text()[:3000]).ids
