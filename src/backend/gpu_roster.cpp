@@ -146,8 +146,11 @@ GpuVerdict GpuRoster::Check(const gpu::FoundDevice& device, Progress& progress, 
     record.Write(kept);
   }
   if (kept.kind == KeptVerdict::kFailed) {
+    const bool has_plainer_kernels = info.name.starts_with("vulkan") && !info.features.empty();
     return {GpuVerdict::kFailed,
-            Concat("It failed its self-test. ", kept.reason, " A newer driver may mend that.", record.HowToRetry())};
+            Concat("It failed its self-test. ", kept.reason, " A newer driver may mend that.",
+                   has_plainer_kernels ? " So may plainer kernels: set LODGER_VULKAN to dot, or to portable." : "",
+                   record.HowToRetry())};
   }
   if (kept.kind == KeptVerdict::kCrashed) {
     return {GpuVerdict::kCrashed,

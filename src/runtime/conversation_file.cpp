@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::string_view kChatMagic = "\x89LodgerChat\n";
 constexpr uint32_t kChatFormat = 1;
-constexpr uint64_t kMaxChatHeaderBytes = uint64_t{256} << 20;
+constexpr uint64_t kMaxChatHeaderBytes = uint64_t{64} << 20;
 
 // It has the byte order of the machine, which is always little-endian.
 struct ChatFrame {

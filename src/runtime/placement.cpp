@@ -81,6 +81,13 @@ void Placement::Take(GpuRoster& roster, const gpu::FoundDevice& device, const Pl
   std::shared_ptr<const Backend> backend = roster.BackendOn(device, std::min(free_bytes, allowed), std::move(opened));
   const int32_t tokens = StateBudget(plan, options_.state_memory.value_or(UINT64_MAX)).longest();
   GpuFit fit = FitTo(device.info, std::min(BudgetWithin(free_bytes), allowed), plan, tokens);
+  // The CPU pages such a model in from its file, while a GPU would lock the memory that the host has left.
+  const bool starves_host = fit.parts && device.info.kind != gpu::DeviceKind::kDiscrete &&
+                            fit.whole_bytes > options_.available_memory.value_or(UINT64_MAX);
+  if (starves_host && MayGiveWay() && !options_.device.gpu_memory) {
+    Fail(ErrorCode::kOutOfMemory, "It shares the system's memory, and the model needs ", Megabytes(fit.whole_bytes),
+         ", which is more than is available.");
+  }
   gpu_ = OnGpu{device.info, std::move(backend), std::move(fit), verdict.kind == GpuVerdict::kPassed};
   if (!verdict.warning.empty()) warnings_.push_back(std::move(verdict.warning));
 }

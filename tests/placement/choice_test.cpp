@@ -99,6 +99,17 @@ uint64_t Figure(const Placement& placement, const Plan& plan, std::string_view k
   return placement.DescribeMemory(plan).Find(key)->AsInteger(key);
 }
 
+TEST_F(Choice, LeavesTheHostItsMemoryWhenAModelIsLargerThanThat) {
+  FakeGpu& integrated = machine_.Add("vulkan:0", gpu::DeviceKind::kIntegrated);
+  const uint64_t whole = Figure(Place(), plan_, "gpu_bytes");
+  integrated.free_bytes = whole * 5 / 4;  // less than the whole, after the margin
+  options_.available_memory = 2 * whole;
+  EXPECT_TRUE(RunsOn(Place(), "vulkan:0+cpu", "CPU runs"));
+  options_.available_memory = whole - 1;
+  EXPECT_TRUE(RunsOn(Place(), "cpu", "shares the system's memory"));
+  EXPECT_TRUE(RunsOn(Place("vulkan"), "vulkan:0+cpu", "CPU runs"));
+}
+
 TEST_F(Choice, GivesTheGpuTheMostLayersThatFitToTheByte) {
   Faults& faults = machine_.Add("cuda:0").faults;
   uint64_t needed = Figure(Place(), plan_, "gpu_bytes");

@@ -146,7 +146,7 @@ class Lowering {
     // Deep in a long prompt, one launch could outlast a watchdog.
     const double stretch_work = 2.0 * kStretchRows * heads * width * std::min(size.depth, most_seen);
     const auto at_once =
-        static_cast<uint>(std::clamp<double>(ScriptWriter::kSegmentWork / (stretch_work + 1), 1, stretches));
+        static_cast<uint>(std::clamp<double>(writer_.SegmentWork() / (stretch_work + 1), 1, stretches));
     for (; arguments.first_stretch < stretches; arguments.first_stretch += at_once) {
       const uint count = std::min(at_once, stretches - arguments.first_stretch);
       writer_.Add(in_sixteens ? Kernel::kAttendSixteen : Kernel::kAttendFour,

@@ -33,7 +33,7 @@ void ScriptWriter::Add(const Launch& launch, double work) {
     Fail(ErrorCode::kUnsupported, "A step of the model is too large for a GPU to launch.");
   }
   // A single token is always one submission: it is as quick as the GPU's memory.
-  if (size_.rows > 1 && segment_work_ > 0 && segment_work_ + work > kSegmentWork) {
+  if (size_.rows > 1 && segment_work_ > 0 && segment_work_ + work > SegmentWork()) {
     const size_t step = script_.segments.back().step;
     if (!script_.segments.back().commands.empty()) script_.segments.push_back({{}, step});
     segment_work_ = 0;

@@ -66,9 +66,6 @@ struct Grid {
 
 class ScriptWriter {
  public:
-  // A second's work for the slowest GPU, and long beside a submission on the fastest.
-  static constexpr double kSegmentWork = 3e10;
-
   ScriptWriter(const Plan& plan, const Layout& layout, const DeviceInfo& info, const Bindings& bindings,
                const BatchClass& size)
       : plan_(plan), layout_(layout), info_(info), bindings_(bindings), size_(size) {
@@ -80,6 +77,8 @@ class ScriptWriter {
   const DeviceInfo& info() const { return info_; }
   const Bindings& bindings() const { return bindings_; }
   const BatchClass& size() const { return size_; }
+  // The multiplications in a segment: under a second's work, yet enough to fill the device.
+  double SegmentWork() const { return 2e9 * std::max(info_.compute_units, 15U); }
   Script& script() { return script_; }
 
   // These are about the step that was begun last.
