@@ -64,6 +64,7 @@ TEST_F(Attention, TakesScoresWhoseExponentialsOverflow) {
 // A batch's work is judged by its deepest run. Here that one wants no output, so it costs nothing.
 TEST_F(Attention, DeepInAPromptGoesInShortSubmissionsAndCanBeStoppedBetweenThem) {
   constexpr int32_t kDepth = 1 << 21;
+  info_.compute_units = 8;  // a large GPU takes more at once
   const Sketch model = Attending(8, {1, 32});
   const Tokens tokens = RandomTokens(40);
   const Tokens deep_pages(kDepth / kPageTokens + 1, 1);
