@@ -45,7 +45,8 @@ Adapter BindToPlan(const std::string& path, const AdapterFiles& files, const Blu
     }
   }
   for (const auto& [name, change] : files.changes) {
-    if (!bound.contains(name)) FailToApply(path, Concat("changes ", Quoted(change.stored_name), ", not a linear layer"));
+    if (!bound.contains(name))
+      FailToApply(path, Concat("changes ", Quoted(change.stored_name), ", not a linear layer"));
   }
   return adapter;
 }

@@ -72,8 +72,8 @@ struct Copy {
 struct Launch {
   Kernel kernel{};
   std::array<uint32_t, 3> groups = {1, 1, 1};  // each from 1 to 65,535
-  std::array<uint32_t, 3> formats = {};  // the different ones that WITH_FORMAT can meet, then zeros
-  uint32_t staged_words = 0;             // the size of the array `staged`, at most kMaxStagedWords
+  std::array<uint32_t, 3> formats = {};        // the different ones that WITH_FORMAT can meet, then zeros
+  uint32_t staged_words = 0;                   // the size of the array `staged`, at most kMaxStagedWords
   std::array<const Buffer*, 4> buffers = {};  // batch, arena, constants and data; all of Memory::kDevice, and none null
   std::array<uint32_t, 32> arguments = {};
 };

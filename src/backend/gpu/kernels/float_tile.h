@@ -23,7 +23,8 @@ FUNCTION void Main() {
   TileSums sums = NoSums();
   for (uint first = 0u; first < Parts(args.columns, 16u); ++first) {
     Octet weights = OctetOfHalves(uvec4(0u));
-    WITH_FORMAT(FLOAT_FORMATS, tile.matrix.format, weights = ReadOctet(kFormat, panel, 2u * first + part, row % kPanelRows));
+    WITH_FORMAT(FLOAT_FORMATS, tile.matrix.format,
+                weights = ReadOctet(kFormat, panel, 2u * first + part, row % kPanelRows));
     const vec4 inputs = ReadSource(source_row, 4u * first + Thread() / kTileTokens);
     Barrier();
     tile_weights[2u * part * kTileRows + row] = weights.low;

@@ -20,7 +20,8 @@ FUNCTION void AddStagedBlock(uint format, uint index, INOUT(TileSums) sums) {
     block.first = weight_codes[at];
     block.second = weight_codes[at + kThreads];
     block.scales = weight_scales[at];
-    UNROLL for (uint token = 0u; token < 4u; ++token) sums.of[4u * row + token] += BlockProduct(format, block, inputs[token]);
+    UNROLL for (uint token = 0u; token < 4u; ++token) sums.of[4u * row + token] +=
+        BlockProduct(format, block, inputs[token]);
   }
 }
 

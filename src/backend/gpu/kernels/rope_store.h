@@ -38,8 +38,7 @@ FUNCTION void Store(bool is_key, uint head) {
   if (feature >= size) return;
   state_words[at + index / 4u] = rounded.codes;
   if (feature % 32u == 0u)
-    state[at + (is_key ? KeyScaleAt(slot, feature) : ValueScaleAt(slot, feature))] =
-        rounded.scale;
+    state[at + (is_key ? KeyScaleAt(slot, feature) : ValueScaleAt(slot, feature))] = rounded.scale;
 }
 
 FUNCTION void Main() {

@@ -26,5 +26,6 @@ FUNCTION void Main() {
   const uint pick = picks[Thread()];
   const float share = exp(arena[scores + pick] - highest) / total;
   arena_words[args.chosen + GroupX() * args.used + Thread()] = pick;
-  arena[args.shares + GroupX() * args.used + Thread()] = args.scales != 0u ? share * constants[args.scales + pick] : share;
+  arena[args.shares + GroupX() * args.used + Thread()] =
+      args.scales != 0u ? share * constants[args.scales + pick] : share;
 }

@@ -31,7 +31,8 @@ FUNCTION void ScanToken(uint row) {
   if (column >= args.value_size) return;
 
   const uint gates = row * StrideOf(args.value_heads) + head;
-  const float decay = exp(constants[args.weight + head] * Softplus(arena[args.decays + gates] + constants[args.bias + head]));
+  const float decay =
+      exp(constants[args.weight + head] * Softplus(arena[args.decays + gates] + constants[args.bias + head]));
   const float key_factor = inversesqrt(sums.x + 1e-6f);
   const float value = arena[mixed + 2u * keys + head * args.value_size + column];
   const float change = key_factor * Sigmoid(arena[args.strengths + gates]) * (value - decay * key_factor * sums.z);

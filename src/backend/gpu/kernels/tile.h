@@ -44,5 +44,6 @@ FUNCTION void FinishInTile(Tile tile, uint row, uint token, float sum) {
   if (token >= tile.tokens || tile.first_feature + row >= tile.matrix.rows) return;
   const uint result_row = TileResultRow(tile, token);
   const uint feature = tile.first_feature + row;
-  Finish(tile.which, tile.matrix, result_row, feature, ReadSlot(tile.which, tile.matrix, result_row, feature), sum, 1.0f);
+  Finish(tile.which, tile.matrix, result_row, feature, ReadSlot(tile.which, tile.matrix, result_row, feature), sum,
+         1.0f);
 }

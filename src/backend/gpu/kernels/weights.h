@@ -4,7 +4,7 @@
 // A block as it is stored. Reading and unpacking are apart, so that several reads can be under way.
 struct PackedBlock {
   uvec4 low;
-  uvec4 more;  // the second half of 8-bit codes, or the high plane
+  uvec4 more;    // the second half of 8-bit codes, or the high plane
   uint heads;    // of this row and its neighbours
   uint shift;    // that finds its own, which would have to wait for the read
   uint factors;  // its super
@@ -85,7 +85,8 @@ FUNCTION vec4 ScalesOf(uint format, PackedBlock stored) {
     const float minimum = -HighHalf(stored.factors);
     scales = vec4(float(head & 255u), 0.0f, float((head >> 8u) & 255u), 0.0f);
     if (Has(format, kHasHalves)) {
-      scales = vec4(float(head & 15u), float((head >> 4u) & 15u), float((head >> 8u) & 15u), float((head >> 12u) & 15u));
+      scales =
+          vec4(float(head & 15u), float((head >> 4u) & 15u), float((head >> 8u) & 15u), float((head >> 12u) & 15u));
     }
     scales *= vec4(scale, scale, minimum, minimum);
   }
