@@ -204,6 +204,7 @@ class Runner {
   std::vector<Floats> Execute(const std::vector<Part>& parts, const ExecuteOptions& options = {}) {
     EXPECT_TRUE(executable_->Execute(Prepare(parts), options));
     std::vector<Floats> logits;
+    logits.reserve(parts.size());
     int32_t output = 0;
     for (const Part& part : parts)
       logits.push_back(Outputs(std::exchange(output, output + part.outputs), part.outputs));

@@ -200,7 +200,7 @@ void ExpectProduct(int architecture, int rows, int depth, Instruction instructio
     const unsigned of_a[] = {word(a, 0, 0), word(a, 1, 0), word(a, 0, 1), word(a, 1, 1)};
     const unsigned of_b[] = {word(b, 0, 0), word(b, 0, 1)};
     Sum sums[4];
-    for (int i = 0; i < 4; ++i) sums[i] = static_cast<Sum>(c[row + i / 2 * 8][column + i % 2]);
+    for (int i = 0; i < 4; ++i) sums[i] = static_cast<Sum>(c[row + (i < 2 ? 0 : 8)][column + i % 2]);
     instruction(sums, of_a, of_b);
     for (int i = 0; i < 4; ++i) d[row + i / 2 * 8][column + i % 2] = sums[i];
   };

@@ -80,6 +80,7 @@ int DriverForPtx(int major, int minor) {
   return 12000 + (minor <= 5 ? minor : minor + 1) * 10;
 }
 
+// NOLINTBEGIN(bugprone-unchecked-string-to-number-conversion): a compiler writes these numbers, and they are small.
 // A parameter is `.param .u64 NAME`, or `.param .align 4 .b8 NAME[SIZE]`.
 size_t ParameterBytes(const std::string& heading) {
   size_t total = 0;
@@ -115,6 +116,7 @@ Image ReadPtx(const char* text) {
   }
   return image;
 }
+// NOLINTEND(bugprone-unchecked-string-to-number-conversion)
 
 }  // namespace
 

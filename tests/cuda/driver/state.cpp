@@ -37,6 +37,7 @@ bool Parse(Settings& settings, const std::string& name, const char* value) {
   if (name == "FAIL_CALL") {
     char call[64];
     int turn = 0;
+    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): a test writes these small numbers
     if (std::sscanf(value, "%63[^:]:%d:%d", call, &turn, &settings.failing_code) != 3) return false;
     settings.failing_call = call;
     settings.fail_call = turn;

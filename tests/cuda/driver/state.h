@@ -6,6 +6,7 @@
 #include <cuda.h>
 #pragma GCC visibility pop
 
+#include <exception>
 #include <map>
 #include <memory>
 #include <string>
@@ -21,9 +22,11 @@
 namespace lodger::stand_in {
 
 // Ends a call. With a reason it is the caller's mistake, which is printed and counted.
-struct Failure {
+struct Failure : std::exception {
+  Failure(CUresult result, const char* reason) : code(result), misuse(reason) {}
+
   CUresult code;
-  const char* misuse = nullptr;
+  const char* misuse;
 };
 
 inline void Require(bool condition, CUresult code, const char* misuse = nullptr) {
@@ -130,7 +133,10 @@ struct Settings {
   std::string report;
 };
 
-inline bool IsDue(int64_t& countdown) { return countdown > 0 && --countdown == 0; }
+inline bool IsDue(int64_t& countdown) {
+  if (countdown <= 0) return false;
+  return --countdown == 0;
+}
 
 struct Driver {
   Settings settings;

@@ -7,9 +7,11 @@
 #define LODGER_INLINE inline
 #define LODGER_ENTRY(threads, least_groups) inline
 #define LODGER_GRID_CONSTANT
+// NOLINTBEGIN(bugprone-macro-parentheses): a type cannot have them.
 #define LODGER_STATIC_SHARED(type, name, count) \
   static char name##_key;                       \
   auto& name = *static_cast<type(*)[count]>(::lodger::emulation::SharedArray(&name##_key, sizeof(type[count])))
+// NOLINTEND(bugprone-macro-parentheses)
 #define UNROLL
 #define NO_UNROLL
 

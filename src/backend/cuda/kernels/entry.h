@@ -1,7 +1,8 @@
 // One line of gpu/kernels/list.h as a CUDA kernel, after prelude.h. It takes, and then forgets, LODGER_NAME,
 // LODGER_FILE (the path to include), LODGER_ARGUMENTS, LODGER_VARIANT and LODGER_SM (a capability, such as 75).
 
-namespace lodger::cuda::kernels::LODGER_JOIN(sm, LODGER_SM) {
+#define LODGER_GENERATION LODGER_JOIN(sm, LODGER_SM)
+namespace lodger::cuda::kernels::LODGER_GENERATION {
 
 struct LODGER_JOIN(BodyOf, LODGER_NAME) : Frame<LODGER_ARGUMENTS> {
   CONSTANT uint kVariant = LODGER_VARIANT;
@@ -16,8 +17,9 @@ void LODGER_JOIN(Lodger, LODGER_NAME)(const uint* batch, uint* arena, const floa
   LODGER_JOIN(BodyOf, LODGER_NAME){{args, {batch}, arena, {constants}, data}}.Main();
 }
 
-}  // namespace lodger::cuda::kernels::LODGER_JOIN(sm,LODGER_SM)
+}  // namespace lodger::cuda::kernels::LODGER_GENERATION
 
+#undef LODGER_GENERATION
 #undef LODGER_NAME
 #undef LODGER_FILE
 #undef LODGER_ARGUMENTS
