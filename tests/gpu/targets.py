@@ -41,5 +41,8 @@ class Target:
 def sanitizer_of(library):
     """Variables that let Python load the library. Python leaks, so leaks are left to the native suite."""
     lines = subprocess.check_output(["ldd", library], text=True).splitlines()
-    runtimes = [line.split()[2] for line in lines if "libasan" in line]
-    return {"LD_PRELOAD": runtimes[0], "ASAN_OPTIONS": "detect_leaks=0"} if runtimes else {}
+    if not any("libasan" in line for line in lines):
+        return {}
+    # The sanitizer looks for the function that throws as it starts, and Python has no C++ runtime.
+    runtimes = [line.split()[2] for name in ("libasan", "libstdc++") for line in lines if name in line]
+    return {"LD_PRELOAD": " ".join(runtimes), "ASAN_OPTIONS": "detect_leaks=0"}
