@@ -76,9 +76,13 @@ TEST_P(Products, TakeAnyNumberOfTokens) {
 TEST_P(Products, TakeAnyNumberOfRowsHoweverLargeTheDevice) {
   for (const auto& [rows, units] : {std::pair{1, 16U}, {64, 1U}, {65, 132U}, {1030, 1U}, {1030, 16U}}) {
     info_.compute_units = units;
-    EXPECT_TRUE(Matches(Sketch([count = rows](Sketch& s) { return s.Biased(s.Input(32), "w", count); }, GetParam()),
-                        kFloatsOnly, {Chunks({1, 2, 17})}))
-        << rows << " rows, " << units << " compute units";
+    Sketch model([count = rows](Sketch& s) { return s.Biased(s.Input(32), "w", count); }, GetParam());
+    // A single sum may all but cancel, so these weights are ones that neither a format nor a half rounds.
+    Floats levels(32 * rows);
+    for (int i = 0; i < 32 * rows; ++i) levels[i] = static_cast<float>(i % 32 == 0 ? 127 : i * 37 % 253 - 126) / 128;
+    model.Holding("w", rows, std::move(levels));
+    model.tensors["w.weight"].type = GetParam();
+    EXPECT_TRUE(Matches(model, kFloatsOnly, {Chunks({1, 2, 17})})) << rows << " rows, " << units << " compute units";
   }
 }
 
