@@ -27,6 +27,7 @@ enum class ErrorCode : int32_t {
   kInternal = 13,
   kBusy = 14,
   kDevice = 15,
+  kBadConversation = 16,
 };
 
 class Error : public std::exception {

@@ -31,7 +31,7 @@ constexpr lodger_error kOutOfMemory = {LODGER_ERROR_OUT_OF_MEMORY,
 
 static_assert(static_cast<int32_t>(ErrorCode::kInvalidArgument) == LODGER_ERROR_INVALID_ARGUMENT &&
               static_cast<int32_t>(ErrorCode::kDevice) == LODGER_ERROR_DEVICE &&
-              static_cast<int32_t>(kBadConversation) == LODGER_ERROR_BAD_CONVERSATION);
+              static_cast<int32_t>(ErrorCode::kBadConversation) == LODGER_ERROR_BAD_CONVERSATION);
 
 void CheckInput(const void* data, uint64_t count, uint64_t limit, std::string_view name) {
   if (data == nullptr && count > 0) {

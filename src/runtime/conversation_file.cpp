@@ -62,7 +62,7 @@ void CheckSavedMessages(const Json& messages) {
 ConversationReader::ConversationReader(const std::string& path, Progress& progress) : file_(path) {
   const std::span<const std::byte> bytes = file_.bytes();
   if (bytes.empty() || !kChatMagic.starts_with(CharactersOf(bytes).substr(0, kChatMagic.size()))) {
-    Fail(kBadConversation, path, bytes.empty() ? " is empty, and so" : " is",
+    Fail(ErrorCode::kBadConversation, path, bytes.empty() ? " is empty, and so" : " is",
          " not a saved conversation. It was left as it is; give another path.");
   }
   if (bytes.size() < kChatHeaderOffset + Hasher::kDigits) FailDamaged("it is cut short");
@@ -111,7 +111,7 @@ std::span<const std::byte> ConversationReader::TakeState(size_t size) {
 }
 
 void ConversationReader::FailDamaged(std::string_view why) const {
-  Fail(kBadConversation, "The conversation ", file_.path(), " is damaged: ", why,
+  Fail(ErrorCode::kBadConversation, "The conversation ", file_.path(), " is damaged: ", why,
        ". It was left as it is. Use a copy of it, or remove it to start anew.");
 }
 

@@ -14,9 +14,6 @@
 
 namespace lodger {
 
-// LODGER_ERROR_BAD_CONVERSATION
-inline constexpr ErrorCode kBadConversation{16};
-
 // Throws kInvalidArgument unless it is an array of objects that each have a role.
 void CheckSavedMessages(const Json& messages);
 
