@@ -3,7 +3,7 @@
 if(MSVC OR CMAKE_CXX_SIMULATE_ID STREQUAL "MSVC")
   message(FATAL_ERROR "Lodger cannot be built with Visual C++ or against its runtime. Use MinGW-w64's GCC or Clang, or "
                       "Zig with -DCMAKE_TOOLCHAIN_FILE=cmake/Zig.cmake -DLODGER_TARGET=x86_64-windows-gnu. "
-                      "Programs built with Visual C++ can use the resulting lodger.dll. See docs/windows.md.")
+                      "Programs built with Visual C++ can use the resulting lodger.dll. See docs/platforms.md.")
 endif()
 
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)

@@ -1,4 +1,4 @@
-# docs/releases.md describes the files that this makes.
+# docs/install.md describes the files that this makes.
 name: Release
 
 on:

@@ -46,7 +46,7 @@ void OptionReader::RefuseOthers() const {
   for (const auto& [key, value] : options_.AsObject(what_)) {
     if (std::find(known_.begin(), known_.end(), key) != known_.end()) continue;
     Fail(ErrorCode::kInvalidArgument, what_, " cannot have the key ", Quoted(key),
-         ". Check its spelling against docs/c-api.md.");
+         ". Check its spelling against docs/options.md.");
   }
 }
 

@@ -177,7 +177,8 @@ def test_the_generic_prompt_is_the_documented_one(generic, pytestconfig):
     ]
     tools = [{"name": "weather", "parameters": {"properties": {"city": {"type": "string"}}}}]
     prompt = generic.render({"messages": messages, "tools": tools, "parse_reply": True})
-    assert f"```text\n{prompt}\n```" in (pytestconfig.rootpath / "docs" / "tools.md").read_text(encoding="utf-8")
+    page = (pytestconfig.rootpath / "docs" / "structured-output.md").read_text(encoding="utf-8")
+    assert f"```text\n{prompt}\n```" in page
 
 
 def test_many_hard_tools_share_one_budget(generic):

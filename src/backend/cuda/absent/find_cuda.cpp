@@ -7,7 +7,7 @@ bool InBuild() { return false; }
 
 gpu::Survey FindCudaDevices() {
   return {.in_build = false,
-          .absence = "CUDA is not in this build. Install a released wheel, or build as docs/cuda.md describes."};
+          .absence = "CUDA is not in this build. Install a released wheel, or see docs/building.md."};
 }
 
 }  // namespace lodger::cuda

@@ -3,7 +3,7 @@ package lodger
 import java.io.File
 
 // Options are set in a lambda, on an object that only the library makes, so adding one breaks no compiled caller.
-// Null leaves the choice to the model or the library. docs/c-api.md has the defaults and ranges.
+// Null leaves the choice to the model or the library. docs/options.md has the defaults and ranges.
 
 /** How a model is loaded. */
 public class LoadOptions internal constructor() {
