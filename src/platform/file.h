@@ -72,16 +72,22 @@ class MappedFile {
 };
 
 // A file that appears at its path whole, or not at all. Until Commit it has a temporary name beside that path, which
-// ends in kSuffix, and destruction removes it.
+// ends in kSuffix, and destruction removes it. It never replaces a read-only file.
 class AtomicFile {
  public:
   static constexpr std::string_view kSuffix = ".partial";
 
-  explicit AtomicFile(std::string path);
+  // A personal file stays what its owner made it: it keeps its permissions and the symbolic links to it, and a new one
+  // is for its owner alone. On Windows a file has the permissions of its folder, and people do not keep one behind a
+  // link, so there the two are alike.
+  enum class Kind : uint8_t { kOrdinary, kPersonal };
+
+  explicit AtomicFile(std::string path, Kind kind = Kind::kOrdinary);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
 
+  const std::string& path() const { return path_; }  // of a personal file, behind any links
   const std::string& temporary_path() const { return temporary_path_; }
   void Append(std::span<const std::byte> bytes);
   void Commit();  // waits for the disk, then renames

@@ -5,8 +5,6 @@
 #include <chrono>
 #include <cstring>
 
-#include "platform/replacing.h"
-
 namespace lodger {
 namespace {
 
@@ -117,9 +115,8 @@ void ConversationReader::FailDamaged(std::string_view why) const {
 
 ConversationWriter::ConversationWriter(const std::string& path, const Json& messages, const Json& state,
                                        uint64_t state_bytes)
-    : path_(BehindLinks(path)), file_(path_) {
-  InheritPermissions(file_.temporary_path(), path_);
-  RemoveAbandonedSaves(path_);
+    : file_(path, AtomicFile::Kind::kPersonal) {
+  RemoveAbandonedSaves(file_.path());
   const std::string header = Concat(R"({"messages":)", messages.Dump(), R"(,"state":)", state.Dump(), "}");
   if (header.size() > kMaxChatHeaderBytes) {
     Fail(ErrorCode::kLimit, "The messages and their tokens take ", Grouped(header.size()), " bytes; the limit is ",

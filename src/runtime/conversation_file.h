@@ -49,7 +49,6 @@ class ConversationWriter {
   void Commit();
 
  private:
-  const std::string path_;
   AtomicFile file_;
   Hasher checksum_;
 };

@@ -23,7 +23,7 @@ ssize_t write(int descriptor, const void* data, size_t size) {
   return half + REAL(write)(descriptor, (const char*)data + half, size - half);
 }
 
-int chmod(const char* path, mode_t mode) { return Point(0) + REAL(chmod)(path, mode); }
+int fchmod(int descriptor, mode_t mode) { return Point(0) + REAL(fchmod)(descriptor, mode); }
 int fsync(int descriptor) { return Point(0) + REAL(fsync)(descriptor); }
 
 int rename(const char* from, const char* to) {

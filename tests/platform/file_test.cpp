@@ -24,6 +24,17 @@ TEST(AtomicFile, AppearsWholeOrNotAtAll) {
   }
 }
 
+TEST(AtomicFile, LeavesAReadOnlyFileAsItIs) {
+  const ScratchFolder folder;
+  const std::string path = folder.Write("file", "old");
+  ASSERT_EQ(chmod(path.c_str(), 0444), 0);
+  for (const auto kind : {AtomicFile::Kind::kOrdinary, AtomicFile::Kind::kPersonal}) {
+    EXPECT_ERROR(AtomicFile(path, kind).Commit(), kIo, "read-only");
+  }
+  EXPECT_EQ(ReadFile(path, 3), "old");
+  EXPECT_EQ(ListFolder(folder.path()), std::vector<std::string>{"file"});
+}
+
 TEST(Files, NameThePathAndTheCause) {
   const ScratchFolder folder;
   EXPECT_ERROR(MappedFile(folder / "absent"), kNotFound, folder / "absent");

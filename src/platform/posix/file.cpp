@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <cstdio>
 #include <memory>
 #include <system_error>
@@ -22,8 +23,7 @@
 namespace lodger {
 namespace {
 
-[[noreturn]] void FailOn(std::string_view verb, const std::string& path) {
-  const int cause = errno;
+[[noreturn]] void FailOn(std::string_view verb, const std::string& path, int cause = errno) {
   ErrorCode code = ErrorCode::kIo;
   if (cause == ENOENT || cause == ENOTDIR) code = ErrorCode::kNotFound;
   if (cause == ENOMEM) code = ErrorCode::kOutOfMemory;
@@ -75,13 +75,14 @@ std::span<const std::byte> Map(const FileRegion& region, const std::string& path
   return {static_cast<const std::byte*>(pages) + lead, static_cast<size_t>(region.size)};
 }
 
-FileStatus StatusOfReadable(int descriptor) {
+FileStatus StatusOfReadable(int descriptor, const std::string& name) {
   const int flags = fcntl(descriptor, F_GETFL);
   struct stat raw{};
   const auto refuse = [&](std::string_view why) {
     Fail(ErrorCode::kInvalidArgument, "Descriptor ", descriptor, " ", why);
   };
-  if (flags < 0 || fstat(descriptor, &raw) != 0) refuse("is not open. Keep it open until the model has been opened.");
+  if (flags < 0 && errno == EBADF) refuse("is not open. Keep it open until the model has been opened.");
+  if (flags < 0 || fstat(descriptor, &raw) != 0) FailOn("look at", name);
   if (S_ISDIR(raw.st_mode)) refuse("is a folder. Give a GGUF file, or open the folder by its path.");
   if (!S_ISREG(raw.st_mode))
     refuse("is a pipe, a socket or a device, which cannot be mapped. Copy the model to a file.");
@@ -95,11 +96,12 @@ class Reader {
   explicit Reader(const std::string& path) : descriptor_(open(Native(path), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
     if (descriptor_ < 0) FailOn("open", path);
     struct stat raw{};
-    if (fstat(descriptor_, &raw) == 0) status_ = Convert(raw);
-    if (status_.kind != FileStatus::Kind::kFile) {
-      close(descriptor_);
-      FailNotRegular(path);
-    }
+    const int cause = fstat(descriptor_, &raw) == 0 ? 0 : errno;
+    status_ = Convert(raw);
+    if (cause == 0 && status_.kind == FileStatus::Kind::kFile) return;
+    close(descriptor_);
+    if (cause != 0) FailOn("look at", path, cause);
+    FailNotRegular(path);
   }
   Reader(const Reader&) = delete;
   Reader& operator=(const Reader&) = delete;
@@ -113,13 +115,31 @@ class Reader {
   FileStatus status_;
 };
 
+// False if there is nothing at the path.
+bool LookAt(const std::string& path, struct stat& raw) {
+  if (stat(Native(path), &raw) == 0) return true;
+  if (errno != ENOENT && errno != ENOTDIR) FailOn("look at", path);
+  return false;
+}
+
+// The file that a symbolic link leads to, since a rename would replace the link. Any other path stays as it is.
+std::string BehindLinks(std::string path) {
+  constexpr int kMostLinks = 40;
+  std::array<char, PATH_MAX> target{};
+  for (int link = 0; link < kMostLinks; ++link) {
+    const ssize_t size = readlink(Native(path), target.data(), target.size());
+    if (size < 0 && errno != EINVAL && errno != ENOENT && errno != ENOTDIR) FailOn("look at", path);
+    if (size <= 0) break;
+    path = JoinPath(target[0] == '/' ? "" : FolderOf(path), {target.data(), static_cast<size_t>(size)});
+  }
+  return path;
+}
+
 }  // namespace
 
 std::optional<FileStatus> StatusOf(const std::string& path) {
   struct stat raw{};
-  if (stat(Native(path), &raw) == 0) return Convert(raw);
-  if (errno != ENOENT && errno != ENOTDIR) FailOn("look at", path);
-  return std::nullopt;
+  return LookAt(path, raw) ? std::optional(Convert(raw)) : std::nullopt;
 }
 
 std::vector<std::string> ListFolder(const std::string& path) {
@@ -127,10 +147,12 @@ std::vector<std::string> ListFolder(const std::string& path) {
   const std::unique_ptr<DIR, decltype(close_folder)> folder(opendir(Native(path)));
   if (!folder) FailOn("list", path);
   std::vector<std::string> names;
-  while (const dirent* entry = readdir(folder.get())) {
+  // Only errno tells a failure from the end.
+  for (errno = 0; const dirent* entry = readdir(folder.get()); errno = 0) {
     const std::string_view name = entry->d_name;
     if (name != "." && name != "..") names.emplace_back(name);
   }
+  if (errno != 0) FailOn("list", path);
   std::sort(names.begin(), names.end());
   return names;
 }
@@ -187,7 +209,7 @@ MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
 
 MappedFile::MappedFile(const FileRegion& region)
     : path_(Concat("<descriptor ", region.descriptor, ">")),
-      status_(StatusOfReadable(region.descriptor)),
+      status_(StatusOfReadable(region.descriptor, path_)),
       offset_(region.offset) {
   if (offset_ > status_.size || region.size > status_.size - offset_) {
     Fail(ErrorCode::kInvalidArgument, "The file of descriptor ", region.descriptor, " has ", Grouped(status_.size),
@@ -211,11 +233,21 @@ void MappedFile::Populate(std::span<const std::byte> part) const noexcept {
   Advise(part, MADV_WILLNEED);
 }
 
-AtomicFile::AtomicFile(std::string path)
-    : path_(std::move(path)),
-      temporary_path_(TemporaryPathBeside(path_)),
-      descriptor_(open(Native(temporary_path_), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
+AtomicFile::AtomicFile(std::string path, Kind kind)
+    : path_(kind == Kind::kPersonal ? BehindLinks(std::move(path)) : std::move(path)),
+      temporary_path_(TemporaryPathBeside(path_)) {
+  struct stat old{};
+  const bool replaces = LookAt(path_, old) && S_ISREG(old.st_mode);
+  // A rename asks only the folder's permission.
+  if (replaces && (old.st_mode & 0222) == 0) {
+    Fail(ErrorCode::kIo, "Cannot write ", path_, ": it is read-only. Make it writable, or give another path.");
+  }
+  mode_t mode = 0666;
+  if (kind == Kind::kPersonal) mode = replaces ? old.st_mode & 0777 : 0600;
+  descriptor_ = open(Native(temporary_path_), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (descriptor_ < 0) FailOn("write", path_);
+  // This gives back what the umask took. A file system that has no permissions refuses, which does no harm.
+  if (kind == Kind::kPersonal) fchmod(descriptor_, mode);
 }
 
 AtomicFile::~AtomicFile() {
@@ -226,10 +258,7 @@ AtomicFile::~AtomicFile() {
 void AtomicFile::Append(std::span<const std::byte> bytes) {
   // Writing past this limit would raise a signal that kills the host.
   size_ += bytes.size();
-  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && size_ > limit.rlim_cur) {
-    errno = EFBIG;
-    FailOn("write", path_);
-  }
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && size_ > limit.rlim_cur) FailOn("write", path_, EFBIG);
   while (!bytes.empty()) {
     const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
     if (count < 0 && errno != EINTR) FailOn("write", path_);

@@ -200,7 +200,8 @@ void MappedFile::Populate(std::span<const std::byte> part) const noexcept {
 }
 
 // A handle has only 32 significant bits, so it fits in `descriptor_`.
-AtomicFile::AtomicFile(std::string path) : path_(std::move(path)), temporary_path_(TemporaryPathBeside(path_)) {
+AtomicFile::AtomicFile(std::string path, Kind /*kind*/)
+    : path_(std::move(path)), temporary_path_(TemporaryPathBeside(path_)) {
   const std::wstring native = NativePath(temporary_path_);
   HANDLE file = CreateFileW(native.c_str(), GENERIC_WRITE, kShareAll, nullptr, CREATE_NEW, 0, nullptr);
   if (file == INVALID_HANDLE_VALUE) FailOn("write", path_);
