@@ -90,19 +90,29 @@ TEST_P(Products, AreRightAndHaveTheSameBitsForAnyTokenCountAndInstructionSet) {
 TEST_P(Products, DoNotOverflowAtTheExtremes) {
   for (const uint8_t fill : {0x00, 0x7f, 0x80, 0xff}) {
     for (const int level : {-127, 127}) {
-      Check(weights_.Make("w", GetParam(), kRows, Columns(), 1, fill), ExactInputs(9, level), {1, 9});
+      Check(weights_.Make("w", GetParam(), kRows, Columns(), 1, fill), ExactInputs(9, level), {1, 4, 8, 9});
     }
   }
 }
 
-TEST_P(Products, PassOnAnInputThatIsNotANumber) {
-  Floats inputs = ExactInputs(1, std::nullopt);
-  inputs[40] = NAN;
+TEST_P(Products, PassOnAnInputThatIsNotFiniteToItsOwnTokenAlone) {
   const Tensor tensor = weights_.Make("w", GetParam(), kRows, Columns(), 1);
   Progress progress;
   const cpu::PackedWeights packed({&tensor}, std::nullopt, 1, progress);
   for (const cpu::InstructionSet& set : RunnableSets()) {
-    EXPECT_TRUE(std::isnan(Multiply(set, packed[&tensor], inputs, 1)[0])) << set.name;
+    for (const int tokens : {1, 4, 9}) {
+      const int bad = tokens / 4;
+      Floats inputs = ExactInputs(tokens, -127);
+      const Floats clean = Multiply(set, packed[&tensor], inputs, tokens);
+      for (const float value : {NAN, -NAN, -INFINITY}) {
+        inputs[bad * InputStride() + 40] = value;
+        Floats outputs = Multiply(set, packed[&tensor], inputs, tokens);
+        EXPECT_TRUE(std::isnan(value) ? std::isnan(outputs[bad * kRows]) : !std::isfinite(outputs[bad * kRows]))
+            << set.name;
+        std::copy_n(&clean[bad * kRows], kRows, &outputs[bad * kRows]);
+        EXPECT_TRUE(SameBits(outputs, clean)) << set.name << ", " << tokens << " tokens, " << value;
+      }
+    }
   }
 }
 

@@ -35,8 +35,8 @@ struct ProductArgs {
 
 struct MatrixKernels {
   // Turns one token's floats into the input blocks of the products, `stride` bytes apart. `slot` is the token's
-  // place in its tile, for a set that interleaves neighbours. Types with the same function here and the same tile can
-  // share an input.
+  // place in its tile, for a set that interleaves neighbours, so one thread has to prepare a tile's tokens, in order.
+  // Types with the same function here and the same tile can share an input.
   void (*prepare)(const float* x, int columns, std::byte* blocks, size_t stride, int slot);
   int input_block_bytes;
   void (*few[kFewWidths])(const ProductArgs&);

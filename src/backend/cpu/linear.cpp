@@ -1,6 +1,7 @@
 #include "backend/cpu/linear.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "backend/cpu/product.h"
@@ -97,8 +98,8 @@ void LinearRunner::Allocate() {
 void LinearRunner::Run(const LinearOp& op, int tokens, const LinearOp& following, const LowRankRunner* adapters) {
   const Job job = {op, following, tokens, ++runs_, adapters};
   if (!job.few()) {
-    // Whole tiles, so that two threads do not write to one cache line.
-    const int group = op.inputs[0]->tile_tokens;
+    int group = 1;  // whole tiles of every input
+    for (const MatrixKernels* kernels : op.inputs) group = std::lcm(group, kernels->tile_tokens);
     pool_.Run(DivideUp(tokens, group), [&](int task, int thread) {
       for (int token = task * group; token < std::min(tokens, (task + 1) * group); ++token) {
         Prepare(job, token, scratch_[thread].normed, shared_inputs_.data());

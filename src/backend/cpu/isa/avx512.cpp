@@ -7,6 +7,7 @@
 namespace lodger::cpu {
 namespace {
 constexpr int kAccumulators = 24;
+constexpr int kFewSums = 1;
 constexpr int kQuantizedTileTokens = 6;
 constexpr int kFloatTileTokens = 8;
 }  // namespace

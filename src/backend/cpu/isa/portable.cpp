@@ -14,8 +14,6 @@ constexpr int kFewSums = 1;
 constexpr int kQuantizedTileTokens = 2;
 constexpr int kFloatTileTokens = 2;
 
-using Shorts = int16_t __attribute__((vector_size(kVectorBytes)));
-
 #ifdef __FP_FAST_FMAF
 LODGER_INLINE Floats Fma(Floats a, Floats b, Floats c) {
   for (int i = 0; i < kLanes; ++i) c[i] = __builtin_fmaf(a[i], b[i], c[i]);

@@ -24,8 +24,6 @@
 namespace lodger::cpu {
 namespace {
 
-constexpr int kFewSums = 1;
-
 #if LODGER_LANES == 16
 using Register = __m512i;
 using HalfRegister = __m256i;
@@ -133,7 +131,8 @@ LODGER_INLINE Words PairProducts(Words a, Words b) { return As<Words>(_mm256_mad
 LODGER_INLINE Words SignedPairProducts(Words a, Words b) {
   return As<Words>(_mm256_maddubs_epi16(_mm256_abs_epi8(Raw(a)), _mm256_sign_epi8(Raw(b), Raw(a))));
 }
-LODGER_INLINE Words AddHalves(Words x) { return As<Words>(_mm256_madd_epi16(Raw(x), _mm256_set1_epi16(1))); }
+LODGER_INLINE Words ShortProducts(Words a, Words b) { return As<Words>(_mm256_madd_epi16(Raw(a), Raw(b))); }
+LODGER_INLINE Words AddHalves(Words x) { return ShortProducts(x, SplatWord(0x00010001)); }
 #endif
 
 }  // namespace

@@ -16,6 +16,7 @@
 //   LODGER_SIGNED_BYTES: both bytes of a product are signed. With no dot product, LongProducts and AddLongProducts give
 //     each product 16 bits of its own, SplatOneOf spreads their input, and AddNeighbours adds lanes in pairs.
 //   LODGER_MATRIX_PRODUCT: MatrixProduct adds the products of 2 x 8 unsigned and 8 x 2 signed bytes.
+//   LODGER_SHORT_PRODUCT: ShortProducts multiplies signed 16-bit numbers, and sums them in pairs into 32 bits.
 #pragma once
 
 #include "backend/cpu/kernels/attention.h"
@@ -25,6 +26,8 @@
 #include "backend/cpu/kernels/rows.h"
 #if LODGER_MATRIX_PRODUCT
 #include "backend/cpu/kernels/paired_product.h"
+#elif LODGER_SHORT_PRODUCT
+#include "backend/cpu/kernels/chained_product.h"
 #endif
 
 namespace lodger::cpu {
@@ -39,6 +42,15 @@ consteval MatrixKernels MatrixKernelsFor() {
              MultiplyFewFloats<kType, 8>},
             MultiplyMany<FloatStrip<kType>>,
             kFloatTileTokens};
+#if LODGER_SHORT_PRODUCT
+  } else if constexpr (IsChained(Unpacker<kType>::kArithmetic)) {
+    return {PrepareChained<Unpacker<kType>::kArithmetic>,
+            kChainedTokenBytes,
+            {MultiplyFewQuantized<kType, 1>, MultiplyFewQuantized<kType, 2>, MultiplyFewQuantized<kType, 4, ChainBlock>,
+             MultiplyFewQuantized<kType, 8, ChainBlock>},
+            MultiplyMany<ChainedStrip<kType>>,
+            kChainTokens};
+#endif
   } else {
     constexpr Arithmetic kKind = Unpacker<kType>::kArithmetic;
 #if LODGER_MATRIX_PRODUCT

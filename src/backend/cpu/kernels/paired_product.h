@@ -55,7 +55,6 @@ void PreparePaired(const float* x, int columns, std::byte* blocks, size_t stride
   if (stride == kPairedTokenBytes<kKind>)
     return PrepareQuantized<kKind>(x, columns, blocks, sizeof(InputBlock<kKind>), 0);
 
-  // Only this token's words are written, because another thread may be preparing its partner.
   const int side = slot % 2;
   const auto put_twice = [side](void* vector, auto value) LODGER_LAMBDA {
     for (int lane = side; lane < kLanes; lane += 2) Store(static_cast<std::byte*>(vector) + 4 * lane, value);

@@ -18,7 +18,7 @@ LODGER_INLINE void Prefetch(uintptr_t address) {
 }
 
 // How many of a panel's vectors a kernel for few tokens works on at once. A core that runs its instructions in order
-// needs several sums under way, or it waits for each result.
+// needs several sums under way, or it waits for each result. On AVX2 the vectors share the input's broadcasts.
 template <int kTokens>
 inline constexpr int kAbreast = Most(1, Least(kParts, kFewSums / kTokens));
 

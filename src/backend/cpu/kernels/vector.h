@@ -18,6 +18,9 @@
 #define LODGER_SIGNED_BYTES 0
 #define LODGER_MATRIX_PRODUCT 0
 #endif
+#ifndef LODGER_SHORT_PRODUCT
+#define LODGER_SHORT_PRODUCT 0
+#endif
 
 #define LODGER_INLINE [[gnu::always_inline]] inline
 #define LODGER_LAMBDA __attribute__((always_inline))
@@ -33,6 +36,7 @@ inline constexpr int kVectorBytes = 4 * kLanes;
 using Floats = float __attribute__((vector_size(kVectorBytes)));
 using Ints = int32_t __attribute__((vector_size(kVectorBytes)));
 using Words = uint32_t __attribute__((vector_size(kVectorBytes)));
+using Shorts = int16_t __attribute__((vector_size(kVectorBytes)));
 using HalfWords = uint16_t __attribute__((vector_size(kVectorBytes)));
 using Bytes = uint8_t __attribute__((vector_size(kVectorBytes)));
 
@@ -92,11 +96,6 @@ LODGER_INLINE Vector Fold(Vector v, Combine combine) {
   } else {
     return Fold<kTo, kFrom / 2>(combine(v, Exchange<kFrom>(v)), combine);
   }
-}
-
-LODGER_INLINE Ints LaneNumbers() {
-  return []<int... kLane>(std::integer_sequence<int, kLane...>)
-             LODGER_LAMBDA { return Ints{kLane...}; }(std::make_integer_sequence<int, kLanes>());
 }
 
 }  // namespace
