@@ -52,17 +52,25 @@ def aligned(cells: list[list[str]]) -> str:
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in cells)
 
 
+def conditions(rows: dict[str, RowResult]) -> str:
+    """Where and when each row was measured. A group of rows that agree goes by the group's name."""
+    found = {name: (row.date, row.machine, row.lodger, row.peer or "none") for name, row in rows.items()}
+    names: dict[tuple[str, ...], list[str]] = {}
+    for name, condition in found.items():
+        group = name.partition("/")[0]
+        agrees = all(other == condition for key, other in found.items() if key.partition("/")[0] == group)
+        names.setdefault(condition, []).append(group if agrees else name)
+    lines = [[", ".join(dict.fromkeys(these)), *condition] for condition, these in names.items()]
+    return aligned([["Rows", "Date", "Machine", "Lodger", "llama.cpp"], *lines])
+
+
 def markdown(rows: dict[str, RowResult]) -> str:
     comparisons = [entry for row in rows.values() for entry in row.comparisons]
     parts = []
     for name, title in TITLES.items():
         if chosen := [entry for entry in comparisons if entry.table == name]:
             parts += [f"### {title}", table(chosen)]
-    conditions = {
-        f"Measured on {row.date}: {row.machine}; {row.lodger}{f'; llama.cpp {row.peer}' if row.peer else ''}."
-        for row in rows.values()
-    }
-    return "\n\n".join(parts + sorted(conditions)) + "\n"
+    return "\n\n".join([*parts, "### Conditions", conditions(rows)]) + "\n"
 
 
 def chart(rows: dict[str, RowResult]) -> str:

@@ -5,12 +5,13 @@ import math
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-from bench import results
+from bench import report, results
 from bench.__main__ import choose_rows
 from bench.engines import Embeddings, read_embedding_log
 from bench.results import Comparison, RowResult
@@ -51,6 +52,14 @@ def test_a_new_run_replaces_only_its_own_rows(tmp_path):
     for name, result in [("second", other), ("first", old), ("first", new)]:
         results.merge(tmp_path / "results.json", name, result, ["first", "second"])
     assert list(results.load(tmp_path / "results.json").items()) == [("first", new), ("second", other)]
+
+
+def test_the_report_says_where_each_row_was_measured():
+    here = row("speed", [2], [1], 1)
+    there = replace(here, machine="another")
+    lines = report.conditions({"a/1": here, "a/2": here, "b/1": here, "b/2": there, "c": there}).splitlines()
+    cells = [[cell.strip() for cell in line.split("|")] for line in lines[2:]]
+    assert [(line[1], line[3]) for line in cells] == [("a, b/1", "a machine"), ("b/2, c", "another")]
 
 
 def test_rows_are_chosen_by_group_or_name_and_a_misspelling_is_refused():
