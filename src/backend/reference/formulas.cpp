@@ -25,11 +25,11 @@ double Erf(double x) {
   return 2 * std::numbers::inv_sqrtpi * exact::Exp(-x * x) * sum;
 }
 
+}  // namespace
+
 std::vector<float> FloatsOr(const Tensor* tensor, size_t size, float otherwise) {
   return tensor != nullptr ? ReadFloats(*tensor) : std::vector<float>(size, otherwise);
 }
-
-}  // namespace
 
 double Dot(const float* a, const float* b, size_t size) {
   double sum = 0;

@@ -8,6 +8,9 @@
 
 namespace lodger::reference {
 
+// The values of a tensor that may be null.
+std::vector<float> FloatsOr(const Tensor* tensor, size_t size, float otherwise);
+
 double Dot(const float* a, const float* b, size_t size);
 double Activate(Activation activation, double x);
 void Normalise(const Norm& norm, std::span<const float> x, float* out);

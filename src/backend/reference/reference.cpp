@@ -71,8 +71,7 @@ class ReferenceExecutable final : public HostExecutable {
 
   void RunStep(const LinearStep& step, Rows rows) {
     const Projection& projection = step.projections[0];
-    const std::vector<float> bias =
-        projection.bias != nullptr ? ReadFloats(*projection.bias) : std::vector<float>(projection.weight->rows);
+    const std::vector<float> bias = FloatsOr(projection.bias, projection.weight->rows, 0);
     std::vector<const float*> inputs;
     std::vector<float*> outputs;
     for (size_t r = 0; r < rows.size(); ++r) {
@@ -143,8 +142,7 @@ class ReferenceExecutable final : public HostExecutable {
   // The state is [feature][earlier input], oldest first.
   void RunStep(const ConvolveStep& step, Rows /*rows*/) {
     const std::vector<float> weight = ReadFloats(*step.weight);
-    const std::vector<float> bias =
-        step.bias != nullptr ? ReadFloats(*step.bias) : std::vector<float>(Width(step.input));
+    const std::vector<float> bias = FloatsOr(step.bias, Width(step.input), 0);
     const size_t taps = step.weight->columns;
     std::vector<float> recent(taps);
     for (const RunRows& rows : batch().runs()) {
@@ -184,8 +182,7 @@ class ReferenceExecutable final : public HostExecutable {
 
   void RunStep(const ExpertsStep& step, Rows rows) {
     const ExpertWeights& weights = step.weights;
-    const std::vector<float> scales =
-        weights.scales != nullptr ? ReadFloats(*weights.scales) : std::vector<float>(weights.gate.size(), 1);
+    const std::vector<float> scales = FloatsOr(weights.scales, weights.gate.size(), 1);
     const auto add_product = [](const Tensor* weight, const float* input, float* output) {
       AddProducts(*weight, {&input, 1}, {&output, 1});
     };
