@@ -35,11 +35,10 @@ class GpuExecutable final : public Executable {
         reader_(WidestTable(plan)),
         embedding_(WidestTable(plan)),
         outputs_(std::make_unique<Outputs>(plan, tenancy_, arena_, read_back_)) {
-    const BatchClass largest = BatchClass::Largest(plan);
-    const Script needs = Lower(plan, layout_, tenancy_.info(), {}, largest);
-    batch_buffer_ = tenancy_.Allocate(TableLayout(plan, largest).words * kWordBytes, Memory::kDevice);
-    upload_ = tenancy_.Allocate(needs.upload_bytes, Memory::kUpload);
-    GrowArena(needs.arena_words);
+    const WorkSizes work = WorkSizesOf(plan, layout_, tenancy_.info());
+    batch_buffer_ = tenancy_.Allocate(work.table_bytes, Memory::kDevice);
+    upload_ = tenancy_.Allocate(work.upload_bytes, Memory::kUpload);
+    GrowArena(work.arena_words);
     const std::vector<float> constants = layout_.Constants();
     constants_ = tenancy_.Allocate(constants.size() * kWordBytes, Memory::kDevice);
     tenancy_.Upload(std::as_bytes(std::span(constants)), constants_);

@@ -36,14 +36,9 @@ std::unique_ptr<Backend> MakeGpuBackend(GpuOptions options) { return std::make_u
 
 Footprint FootprintOf(const Plan& plan, const DeviceInfo& info) {
   const Layout layout(plan, info);
-  const BatchClass largest = BatchClass::Largest(plan);
-  const uint64_t table_bytes = TableLayout(plan, largest).words * kWordBytes;
-  if (table_bytes > BufferLimitOf(info)) {
-    Fail(ErrorCode::kUnsupported, "A context of ", Grouped(plan.options.context), " tokens has more pages than ",
-         info.name, " can list. Ask for a shorter context.");
-  }
+  const WorkSizes work = WorkSizesOf(plan, layout, info);
   Footprint footprint{layout.weights.bytes() + layout.constant_words() * kWordBytes,
-                      Lower(plan, layout, info, {}, largest).arena_words * kWordBytes + table_bytes};
+                      work.arena_words * kWordBytes + work.table_bytes};
   for (size_t i = 0; i < kStateKinds; ++i) {
     footprint.block_bytes[i] = BlockBytesOf(layout.state_parts, static_cast<StateKind>(i));
     footprint.max_blocks[i] = MaxBlocksOf(layout.state_parts, static_cast<StateKind>(i), info);

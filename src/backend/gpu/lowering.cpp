@@ -204,4 +204,15 @@ Script Lower(const Plan& plan, const Layout& layout, const DeviceInfo& info, con
   return std::move(writer.script());
 }
 
+WorkSizes WorkSizesOf(const Plan& plan, const Layout& layout, const DeviceInfo& info) {
+  const BatchClass largest = BatchClass::Largest(plan);
+  const size_t table_bytes = TableLayout(plan, largest).words * kWordBytes;
+  if (table_bytes > BufferLimitOf(info)) {
+    Fail(ErrorCode::kUnsupported, "A context of ", Grouped(plan.options.context), " tokens has more pages than ",
+         info.name, " can list. Ask for a shorter context.");
+  }
+  const Script script = Lower(plan, layout, info, {}, largest);
+  return {script.arena_words, table_bytes, script.upload_bytes};
+}
+
 }  // namespace lodger::gpu

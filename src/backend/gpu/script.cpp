@@ -8,19 +8,22 @@ void ScriptWriter::BeginStep(size_t index, bool outputs_only) {
   if (size_.timed && !script_.segments.back().commands.empty()) script_.segments.emplace_back();
   script_.segments.back().step = index;
   outputs_only_ = outputs_only ? kOutputsOnly : 0;
-  next_scratch_ = kPlanAt + plan_.arena_floats;
-  Scratch(0);
+  UseArenaUpTo(kPlanAt + plan_.arena_floats);
 }
 
 uint ScriptWriter::Scratch(uint64_t words) {
   const uint64_t place = next_scratch_;
-  next_scratch_ += RoundUp<uint64_t>(words, kRowAlignment);
-  script_.arena_words = std::max(script_.arena_words, next_scratch_);
-  if (next_scratch_ * kWordBytes > BufferLimitOf(info_)) {
+  UseArenaUpTo(place + RoundUp<uint64_t>(words, kRowAlignment));
+  return place;
+}
+
+void ScriptWriter::UseArenaUpTo(uint64_t end) {
+  if (end * kWordBytes > BufferLimitOf(info_)) {
     Fail(ErrorCode::kUnsupported, "The model needs over ", Grouped(BufferLimitOf(info_)),
          " bytes of working memory, and no buffer of ", info_.name, " can be so large. A shorter context may help.");
   }
-  return place;
+  next_scratch_ = end;
+  script_.arena_words = std::max(script_.arena_words, end);
 }
 
 NormSpec ScriptWriter::SpecOf(const Norm& norm) const {

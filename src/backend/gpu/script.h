@@ -107,6 +107,7 @@ class ScriptWriter {
   }
 
  private:
+  void UseArenaUpTo(uint64_t end);
   void Add(const Launch& launch, double work);
 
   const Plan& plan_;

@@ -7,19 +7,19 @@ namespace lodger::gpu {
 uint64_t BufferLimitOf(const DeviceInfo& info) { return std::min<uint64_t>(info.max_buffer_bytes, uint64_t{1} << 31); }
 
 void Allocation::Release::operator()(const Buffer* buffer) const {
-  *total -= bytes;
+  if (device_bytes != nullptr) *device_bytes -= bytes;
   std::default_delete<const Buffer>()(buffer);
 }
 
 Allocation Tenancy::Allocate(size_t bytes, Memory memory) {
-  if (memory == Memory::kDevice && bytes > limit_ - device_bytes_) {
+  const bool on_device = memory == Memory::kDevice;
+  if (on_device && bytes > limit_ - device_bytes_) {
     Fail(ErrorCode::kOutOfMemory, "The model would take ", Grouped(device_bytes_ + bytes), " bytes of ", info().name,
          ", and it may take ", Grouped(limit_), ". Raise \"gpu_memory\", or use a shorter context or fewer streams.");
   }
-  uint64_t& total = memory == Memory::kDevice ? device_bytes_ : host_bytes_;
   Allocation allocation;
-  allocation.buffer_ = {device_->Allocate(bytes, memory).release(), {&total, bytes}};
-  total += bytes;
+  allocation.buffer_ = {device_->Allocate(bytes, memory).release(), {on_device ? &device_bytes_ : nullptr, bytes}};
+  if (on_device) device_bytes_ += bytes;
   ++counts_.allocations;
   return allocation;
 }

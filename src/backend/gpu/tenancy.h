@@ -26,7 +26,7 @@ class Tenancy {
    private:
     friend class Tenancy;
     struct Release {
-      uint64_t* total;
+      uint64_t* device_bytes;  // null for the host's memory, which has no limit
       size_t bytes;
       void operator()(const Buffer* buffer) const;
     };
@@ -43,7 +43,6 @@ class Tenancy {
 
   const DeviceInfo& info() const { return device_->info(); }
   const DeviceCounts& counts() const { return counts_; }
-  uint64_t device_bytes() const { return device_bytes_; }
   // What the limit and the driver both still allow.
   uint64_t Room() { return std::min(limit_ - device_bytes_, device_->FreeBytes()); }
 
@@ -59,7 +58,6 @@ class Tenancy {
   std::unique_ptr<Device> device_;
   uint64_t limit_;
   uint64_t device_bytes_ = 0;
-  uint64_t host_bytes_ = 0;
   DeviceCounts counts_;
 };
 

@@ -81,14 +81,6 @@ class Uploader {
   size_t slab_offset_ = 0;
 };
 
-void RequireAlike(const Stack& stack) {
-  for (const Tensor* tensor : stack.tensors) {
-    if (tensor->type == stack.tensors[0]->type) continue;
-    Fail(ErrorCode::kUnsupported, "A GPU needs a layer's experts to be of one type, but ", tensor->name, " and ",
-         stack.tensors[0]->name, " differ.");
-  }
-}
-
 }  // namespace
 
 uint64_t Stack::words() const { return uint64_t{Parts(rows, kPanelRows)} * PanelWordsOf(*tensors[0]) * tensors.size(); }
@@ -127,7 +119,6 @@ void WeightLayout::Add(Piece piece, uint64_t words, std::vector<Piece>& pieces) 
   Slab& slab = slabs_.back();
   piece.slab = slabs_.size() - 1;
   for (Stack& stack : piece.stacks) {
-    RequireAlike(stack);
     stack.place = slab.words;
     slab.words += stack.words();
     slab.stacks.push_back(stack);

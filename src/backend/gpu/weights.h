@@ -10,7 +10,8 @@
 
 namespace lodger::gpu {
 
-// Some rows of a matrix, or the same rows of several experts' matrices, one after another.
+// Some rows of a matrix, or the same rows of several experts' matrices, one after another. The graph's
+// verifier has seen to it that those are of one type.
 struct Stack {
   std::span<const Tensor* const> tensors;
   uint slot = 0;  // which of its step's projections it is
