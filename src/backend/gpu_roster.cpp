@@ -39,8 +39,6 @@ std::vector<const gpu::FoundDevice*> InOrderOfMerit(const gpu::Survey& survey) {
 
 }  // namespace
 
-std::string TitleOf(const gpu::DeviceInfo& info) { return Concat(info.name, " (", info.product, ")"); }
-
 GpuRoster::GpuRoster(GpuSystem system, const DeviceOptions& options)
     : system_(std::move(system)), folder_(CacheFolderOf(options, "gpu")), threads_(ThreadsOf(options)) {}
 

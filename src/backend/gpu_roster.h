@@ -44,9 +44,6 @@ struct GpuVerdict {
   bool usable() const { return kind == kPassed || kind == kSkipped; }
 };
 
-// "vulkan:0 (NVIDIA GeForce RTX 2060)"
-std::string TitleOf(const gpu::DeviceInfo& info);
-
 // Searches each interface at most once, and only when it has to. What it gives lives as long as it does.
 class GpuRoster {
  public:

@@ -23,7 +23,7 @@ class Device final : public gpu::Device {
  public:
   Device(std::shared_ptr<const Driver> driver, CUdevice device, gpu::DeviceInfo info, std::vector<Target> targets)
       : info_(std::move(info)),
-        context_(std::move(driver), device, Concat(info_.name, " (", info_.product, ")")),
+        context_(std::move(driver), device, TitleOf(info_)),
         modules_(context_, std::move(targets)) {}
 
   const gpu::DeviceInfo& info() const override { return info_; }
@@ -93,20 +93,12 @@ struct Facts {
   int bus_bits = 0;
 };
 
-std::string HexDigits(const CUuuid& uuid) {
-  std::string digits;
-  for (const char byte : uuid.bytes) {
-    for (const int shift : {4, 0}) digits += "0123456789abcdef"[static_cast<unsigned char>(byte) >> shift & 15];
-  }
-  return digits;
-}
-
 gpu::DeviceInfo InfoOf(const Driver& driver, int ordinal, const Facts& facts, const std::vector<Target>& targets) {
   gpu::DeviceInfo info;
   info.name = Concat("cuda:", ordinal);
   info.product = facts.name[0] == 0 ? "an NVIDIA GPU" : facts.name.data();
   info.driver = Concat("NVIDIA, for CUDA ", VersionName(driver.version));
-  if (facts.has_uuid) info.uuid = HexDigits(facts.uuid);
+  if (facts.has_uuid) info.uuid = gpu::UuidText(std::as_bytes(std::span(facts.uuid.bytes)));
   info.kind = facts.integrated ? gpu::DeviceKind::kIntegrated : gpu::DeviceKind::kDiscrete;
   info.memory_bytes = facts.memory_bytes;
   info.max_buffer_bytes = std::min<uint64_t>(facts.memory_bytes, kLargestBuffer);
@@ -150,7 +142,7 @@ gpu::FoundDevice Examine(const std::shared_ptr<const Driver>& driver, int ordina
   // The driver has its own cache for what it compiles.
   found.open = [driver, device = facts.device, info = found.info, refusal = found.refusal,
                 targets](const std::optional<std::string>&) -> std::unique_ptr<gpu::Device> {
-    if (!refusal.empty()) Fail(ErrorCode::kUnsupported, info.name, " (", info.product, ") cannot be used. ", refusal);
+    if (!refusal.empty()) Fail(ErrorCode::kUnsupported, TitleOf(info), " cannot be used. ", refusal);
     return std::make_unique<Device>(driver, device, info, targets);
   };
   return found;

@@ -45,6 +45,18 @@ struct DeviceInfo {
   TileShape float_tile;
 };
 
+// "vulkan:0 (NVIDIA GeForce RTX 2060)"
+inline std::string TitleOf(const DeviceInfo& info) { return info.name + " (" + info.product + ")"; }
+
+// Both interfaces spell a UUID with this, so that they can be seen to lead to one GPU.
+inline std::string UuidText(std::span<const std::byte> uuid) {
+  std::string text;
+  for (const std::byte byte : uuid) {
+    for (const int shift : {4, 0}) text += "0123456789abcdef"[std::to_integer<size_t>(byte >> shift) & 15];
+  }
+  return text;
+}
+
 enum class Memory : uint8_t {
   kDevice,
   kUpload,    // the host writes it, and a Copy reads it
@@ -115,7 +127,6 @@ struct FoundDevice {
 
 // What an interface finds. The driver stays loaded while a FoundDevice or a Device exists.
 struct Survey {
-  bool in_build = true;
   std::vector<FoundDevice> devices;
   std::string absence;  // if there are none, a sentence on why, and one on what to do
   std::string caveat;   // a sentence for the doctor to add, with devices or without; may be empty

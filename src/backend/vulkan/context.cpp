@@ -5,7 +5,7 @@
 namespace lodger::vulkan {
 namespace {
 
-std::string LabelOf(const gpu::DeviceInfo& info) { return Concat("The GPU ", info.name, " (", info.product, ")"); }
+std::string LabelOf(const gpu::DeviceInfo& info) { return "The GPU " + TitleOf(info); }
 
 }  // namespace
 

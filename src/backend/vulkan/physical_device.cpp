@@ -121,11 +121,7 @@ std::string TextOf(std::span<const char> field) {
   return RepairUtf8(std::string(field.begin(), std::ranges::find(field, '\0')));
 }
 
-std::string HexOf(std::span<const uint8_t> bytes) {
-  std::string hex;
-  for (const uint8_t byte : bytes) hex += {"0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]};
-  return hex;
-}
+std::string HexOf(std::span<const uint8_t> uuid) { return gpu::UuidText(std::as_bytes(uuid)); }
 
 std::string VersionText(uint32_t version) {
   return Concat(version >> 22, ".", VK_API_VERSION_MINOR(version), ".", VK_API_VERSION_PATCH(version));

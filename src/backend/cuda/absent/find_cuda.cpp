@@ -6,8 +6,7 @@ namespace lodger::cuda {
 bool InBuild() { return false; }
 
 gpu::Survey FindCudaDevices() {
-  return {.in_build = false,
-          .absence = "CUDA is not in this build. Install a released wheel, or see docs/building.md."};
+  return {.absence = "CUDA is not in this build. Install a released wheel, or see docs/building.md."};
 }
 
 }  // namespace lodger::cuda

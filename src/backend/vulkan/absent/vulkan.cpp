@@ -6,9 +6,8 @@ namespace lodger::vulkan {
 bool InBuild() { return false; }
 
 gpu::Survey FindVulkanDevices() {
-  return {
-      .in_build = false,
-      .absence = "Vulkan is not in this build. Install a released wheel, or build with glslc and Vulkan's headers."};
+  return {.absence =
+              "Vulkan is not in this build. Install a released wheel, or build with glslc and Vulkan's headers."};
 }
 
 }  // namespace lodger::vulkan
