@@ -4,12 +4,9 @@
 #include <charconv>
 
 #include "backend/cpu/cpu.h"
-#include "backend/cuda/find_cuda.h"
-#include "backend/gpu_roster.h"
+#include "backend/gpu_system.h"
 #include "backend/reference/reference.h"
-#include "backend/vulkan/vulkan.h"
 #include "platform/cores.h"
-#include "platform/graphics.h"
 #include "platform/system.h"
 
 namespace lodger {
@@ -37,49 +34,7 @@ std::optional<cpu::CacheSettings> CacheSettingsOf(const DeviceOptions& options) 
   return cpu::CacheSettings{*folder, CacheCapacity()};
 }
 
-// Empty if the variable is not set.
-std::optional<bool> Switch(const char* name) {
-  const std::optional<std::string> text = Environment(name);
-  if (!text) return std::nullopt;
-  if (*text != "on" && *text != "off")
-    Fail(ErrorCode::kInvalidArgument, name, " is ", Quoted(*text), ". Give on or off.");
-  return *text == "on";
-}
-
-std::vector<GpuInterface> GpuInterfaces() {
-  return {{"cuda", "CUDA", cuda::InBuild(), false, cuda::FindCudaDevices},
-          {"vulkan", "Vulkan", vulkan::InBuild(), true, vulkan::FindVulkanDevices}};
-}
-
-std::optional<GpuInterface> InterfaceOf(std::string_view device) {
-  const std::string_view kind = device.substr(0, device.find(':'));
-  if (kind.size() < device.size()) {
-    const std::string_view number = device.substr(kind.size() + 1);
-    if (number.empty() || number.find_first_not_of("0123456789") != std::string_view::npos) return std::nullopt;
-  }
-  for (const GpuInterface& interface : GpuInterfaces()) {
-    if (interface.name == kind) return interface;
-  }
-  return std::nullopt;
-}
-
 }  // namespace
-
-GpuSystem GpuSystem::OfThisMachine() {
-  GpuSystem system = {GpuInterfaces(), gpu::MakeGpuBackend};
-  const std::optional<bool> wanted = Switch("LODGER_GPU");
-  if (!wanted.value_or(!GpuIsOptIn())) {
-    system.why_off =
-        Concat(wanted ? "LODGER_GPU is off" : "This is Android", ", so a GPU is used only when it is named.");
-  }
-  const auto is_set = [](const char* name) { return Environment(name).has_value(); };
-  const std::array driver_lists = {"VK_DRIVER_FILES", "VK_ADD_DRIVER_FILES", "VK_ICD_FILENAMES"};
-  const bool asked_for = wanted == true || std::ranges::any_of(driver_lists, is_set);
-  system.may_have_gpu = asked_for || MayHaveGpu();
-  system.doctor_tests_software = asked_for;
-  system.self_test = Switch("LODGER_SELF_TEST").value_or(true);
-  return system;
-}
 
 bool NamesGpu(std::string_view device) { return InterfaceOf(device).has_value(); }
 
@@ -127,13 +82,6 @@ std::unique_ptr<Backend> OpenHostBackend(const DeviceOptions& options) {
   }
   return cpu::MakeCpuBackend(
       {cpu::BestInstructionSet(Environment("LODGER_CPU").value_or("")), ThreadsOf(options), CacheSettingsOf(options)});
-}
-
-std::unique_ptr<Backend> OpenBackend(const DeviceOptions& options) {
-  std::unique_ptr<Backend> host = OpenHostBackend(options);
-  if (!NamesGpu(options.device)) return host;
-  GpuRoster roster(GpuSystem::OfThisMachine(), options);
-  return roster.BackendOn(roster.Named(options.device), options.gpu_memory.value_or(UINT64_MAX));
 }
 
 }  // namespace lodger

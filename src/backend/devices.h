@@ -34,9 +34,6 @@ bool IsInBuild(std::string_view gpu);
 // LODGER_CPU or LODGER_CACHE_SIZE.
 std::unique_ptr<Backend> OpenHostBackend(const DeviceOptions& options);
 
-// The same, but a GPU that is named is given as it is, untested and with no plan for its memory.
-std::unique_ptr<Backend> OpenBackend(const DeviceOptions& options);
-
 // The CPU kernels in this build, slowest first, and whether this CPU runs each.
 std::vector<std::pair<std::string_view, bool>> ListInstructionSets();
 

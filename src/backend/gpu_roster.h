@@ -10,29 +10,9 @@
 #include <vector>
 
 #include "backend/devices.h"
-#include "backend/gpu/gpu.h"
+#include "backend/gpu_system.h"
 
 namespace lodger {
-
-struct GpuInterface {
-  std::string name;   // as in the option
-  std::string title;  // as in a sentence
-  bool in_build = true;
-  bool loads_software_drivers = false;  // so that a search is slow even on a machine with no GPU
-  std::function<gpu::Survey()> find;
-};
-
-struct GpuSystem {
-  std::vector<GpuInterface> interfaces;  // in order of preference
-  std::function<std::unique_ptr<Backend>(gpu::GpuOptions)> make_backend;
-  std::string why_off;  // why only a device that is named may be touched; empty if any may
-  bool may_have_gpu = true;
-  bool self_test = true;
-  bool doctor_tests_software = true;  // which is slow, so the user has to show an interest
-
-  // Loads no driver. Refuses a bad LODGER_GPU or LODGER_SELF_TEST.
-  static GpuSystem OfThisMachine();
-};
 
 struct GpuVerdict {
   enum Kind : uint8_t { kPassed, kSkipped, kRefused, kFailed, kCrashed };

@@ -76,7 +76,7 @@ double WorstRowError(std::span<const float> got, std::span<const float> wanted, 
 
 TrialResult RunGpuTrials(const Backend& backend, Progress& progress) {
   Progress standing(progress, progress.fraction(), progress.fraction());
-  const std::unique_ptr<Backend> reference = OpenBackend({.device = "reference"});
+  const std::unique_ptr<Backend> reference = OpenHostBackend({.device = "reference"});
   TrialResult worst;
   for (const GpuTrial& trial : MakeGpuTrials()) {
     const std::vector<float> wanted = OutputsOf(trial, *reference, standing);

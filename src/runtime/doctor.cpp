@@ -54,7 +54,7 @@ Json ExamineCpu(Json::Array& problems) {
                           {"threads", DefaultThreadCount()},
                           {"instruction_set", nullptr}};
   try {
-    cpu.Set("instruction_set", *OpenBackend({.device = "cpu"})->Describe().Find("instruction_set"));
+    cpu.Set("instruction_set", *OpenHostBackend({.device = "cpu"})->Describe().Find("instruction_set"));
   } catch (const Error& error) {
     problems.push_back(BadVariable(error));
   }
@@ -67,7 +67,7 @@ Json TestCpu(Json::Array& problems) {
   };
   std::string fault;
   try {
-    const double error = SelfTestError(*OpenBackend({.device = "cpu", .cache = false}));
+    const double error = SelfTestError(*OpenHostBackend({.device = "cpu", .cache = false}));
     if (error <= kSelfTestTolerance) return result(true, "It passed the self-test.");
     fault = Concat("Its results differ from the reference's by ", static_cast<float>(error), " of their size.");
   } catch (const Error& error) {

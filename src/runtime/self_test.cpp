@@ -93,7 +93,7 @@ class TestModel {
 
 double SelfTestError(const Backend& backend) {
   const TestModel model;
-  const std::vector<float> wanted = model.LogitsOn(*OpenBackend({.device = "reference"}));
+  const std::vector<float> wanted = model.LogitsOn(*OpenHostBackend({.device = "reference"}));
   return WorstRowError(model.LogitsOn(backend), wanted, TestModel::kVocabulary);
 }
 

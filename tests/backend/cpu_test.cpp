@@ -246,10 +246,10 @@ TEST(Cpu, StopsWhenAsked) {
 }
 
 TEST(Devices, AreRefusedByName) {
-  EXPECT_ERROR(OpenBackend({.device = "cuda:x"}), kInvalidArgument, "cuda:x");
-  EXPECT_ERROR(OpenBackend({.device = "tpu"}), kInvalidArgument, "tpu");
-  EXPECT_ERROR(OpenBackend({.threads = 0}), kInvalidArgument, "threads");
-  EXPECT_ERROR(OpenBackend({.cache = false, .cache_dir = "x"}), kInvalidArgument, "contradict");
+  EXPECT_ERROR(OpenHostBackend({.device = "cuda:x"}), kInvalidArgument, "cuda:x");
+  EXPECT_ERROR(OpenHostBackend({.device = "tpu"}), kInvalidArgument, "tpu");
+  EXPECT_ERROR(OpenHostBackend({.threads = 0}), kInvalidArgument, "threads");
+  EXPECT_ERROR(OpenHostBackend({.cache = false, .cache_dir = "x"}), kInvalidArgument, "contradict");
 }
 
 TEST(Devices, CapTheInstructionSet) {

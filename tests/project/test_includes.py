@@ -33,7 +33,10 @@ MAY_INCLUDE = {
     "runtime": RUNTIME | {"backend/gpu/gpu.h"},
     "capi": RUNTIME | {"lodger/lodger.h"},
 }
-MAY_ALSO_INCLUDE = {"backend/devices.cpp": {"backend/reference", "backend/cpu", "backend/vulkan", "backend/cuda"}}
+MAY_ALSO_INCLUDE = {
+    "backend/devices.cpp": {"backend/reference", "backend/cpu"},
+    "backend/gpu_system.cpp": {"backend/vulkan", "backend/cuda"},
+}
 
 # Outside src/platform, the headers from beyond the C++ library that a folder may include.
 FOREIGN_HEADERS = {

@@ -59,7 +59,7 @@ class StatefulModel {
     Engine engine;
   };
   Loaded Load(int32_t max_tokens, bool cramped = false) const {
-    return {graph_, *OpenBackend({"cpu", 1, false}), max_tokens, cramped};
+    return {graph_, *OpenHostBackend({"cpu", 1, false}), max_tokens, cramped};
   }
 
  private:
