@@ -143,16 +143,14 @@ GpuVerdict GpuRoster::Check(const gpu::FoundDevice& device, Progress& progress, 
     kept.kind = kept.reason.empty() ? KeptVerdict::kPassed : KeptVerdict::kFailed;
     record.Write(kept);
   }
+  const std::string remedies =
+      Concat(device.plainer_kernels.empty() ? "" : " ", device.plainer_kernels, record.HowToRetry());
   if (kept.kind == KeptVerdict::kFailed) {
-    const bool has_plainer_kernels = info.name.starts_with("vulkan") && !info.features.empty();
     return {GpuVerdict::kFailed,
-            Concat("It failed its self-test. ", kept.reason, " A newer driver may mend that.",
-                   has_plainer_kernels ? " So may plainer kernels: set LODGER_VULKAN to dot, or to portable." : "",
-                   record.HowToRetry())};
+            Concat("It failed its self-test. ", kept.reason, " A newer driver may mend that.", remedies)};
   }
   if (kept.kind == KeptVerdict::kCrashed) {
-    return {GpuVerdict::kCrashed,
-            Concat("An earlier process crashed, or was killed, during its self-test.", record.HowToRetry())};
+    return {GpuVerdict::kCrashed, "An earlier process crashed, or was killed, during its self-test." + remedies};
   }
   GpuVerdict verdict = {GpuVerdict::kPassed, "It passed the self-test."};
   if (!record.trouble().empty()) {

@@ -73,6 +73,7 @@ struct FakeGpu {
   std::string refusal;
   uint64_t free_bytes = uint64_t{8} << 30;
   Faults faults;
+  std::string plainer_kernels;
 };
 
 // It takes commands and does nothing.
@@ -162,7 +163,8 @@ class FakeMachine {
         Faults::Raise(fake.faults.opening);
         return std::make_unique<InertDevice>(fake);
       };
-      if (fake.info.name.starts_with(interface)) survey.devices.push_back({fake.info, fake.refusal, open});
+      if (!fake.info.name.starts_with(interface)) continue;
+      survey.devices.push_back({fake.info, fake.refusal, open, fake.plainer_kernels});
     }
     return survey;
   }

@@ -92,6 +92,16 @@ TEST_F(Verdicts, ADriverThatCrashedInTheTestIsNotTriedAgain) {
   EXPECT_TRUE(PlacingTests());
 }
 
+TEST_F(Verdicts, AFailureAndACrashBothNamePlainerKernels) {
+  fake_.plainer_kernels = "Choose others.";
+  faults_.wrong = true;
+  EXPECT_TRUE(RunsOn(Place(), "cpu", "may mend that. Choose others. To try it again, delete "));
+  Retry(Place());
+  faults_.before_compiling = [&] { Die(); };
+  EXPECT_THROW(Place(), std::runtime_error);
+  EXPECT_TRUE(RunsOn(Place(), "cpu", "during its self-test. Choose others. To try it again, delete "));
+}
+
 TEST_F(Verdicts, ATestThatIsUnderWayElsewhereIsNoCrash) {
   bool nested = false;
   faults_.before_compiling = [&] {

@@ -96,6 +96,14 @@ TEST_F(Devices, UseNoMoreFeaturesThanTheVariableAllows) {
   EXPECT_ERROR(First(), kInvalidArgument, "portable, subgroups, dot, matrices");
 }
 
+TEST_F(Devices, OfferOnlyTheLevelsBelowTheirOwnAsPlainerKernels) {
+  EXPECT_TRUE(First().plainer_kernels.ends_with("LODGER_VULKAN to dot, or else to subgroups, or else to portable."));
+  setenv("LODGER_VULKAN", "subgroups", 1);
+  EXPECT_TRUE(First().plainer_kernels.ends_with("LODGER_VULKAN to portable."));
+  setenv("LODGER_VULKAN", "portable", 1);
+  EXPECT_EQ(First().plainer_kernels, "");
+}
+
 TEST_F(Devices, OfVulkanOnePointOneHaveTheFeaturesAsExtensions) {
   settings_.api = "1.1";
   const auto device = First().open({});

@@ -123,6 +123,7 @@ struct FoundDevice {
   std::string refusal;  // a sentence on why it cannot be used, such as an old driver; empty if it can
   // Each call gives a device of its own. Compiled kernels may be kept in the folder.
   std::function<std::unique_ptr<Device>(const std::optional<std::string>& cache_folder)> open;
+  std::string plainer_kernels;  // a sentence on how to choose some, if these fail; empty if there are none
 };
 
 // What an interface finds. The driver stays loaded while a FoundDevice or a Device exists.

@@ -14,6 +14,8 @@ namespace {
 constexpr uint32_t kAmd = 0x1002;
 constexpr uint32_t kIntel = 0x8086;
 
+constexpr std::array<std::string_view, 4> kLevelNames = {"portable", "subgroups", "dot", "matrices"};
+
 bool CanHave(const Offer& offer, uint32_t lanes) {
   return lanes >= offer.sizes.minSubgroupSize && lanes <= offer.sizes.maxSubgroupSize &&
          uint64_t{lanes} * offer.sizes.maxComputeWorkgroupSubgroups >= gpu::kThreads;
@@ -62,15 +64,22 @@ MatrixShape ChooseMatrix(const Offer& offer, uint32_t lanes) {
 }  // namespace
 
 Level LevelCap() {
-  constexpr std::array<std::string_view, 4> kNames = {"portable", "subgroups", "dot", "matrices"};
   const std::optional<std::string> name = Environment("LODGER_VULKAN");
   if (!name) return Level::kMatrices;
-  const auto place = std::ranges::find(kNames, *name) - kNames.begin();
-  if (place == std::ssize(kNames)) {
+  const auto place = std::ranges::find(kLevelNames, *name) - kLevelNames.begin();
+  if (place == std::ssize(kLevelNames)) {
     Fail(ErrorCode::kInvalidArgument, "LODGER_VULKAN is ", Quoted(*name),
          ". It can be one of: portable, subgroups, dot, matrices.");
   }
   return static_cast<Level>(place);
+}
+
+std::string HowToStepDown(Level level) {
+  std::string names;
+  for (auto lower = static_cast<size_t>(level); lower-- > 0;) {
+    names += Concat(names.empty() ? "" : ", or else to ", kLevelNames[lower]);
+  }
+  return names.empty() ? "" : Concat("Plainer kernels may work: set LODGER_VULKAN to ", names, ".");
 }
 
 Features ChooseFeatures(const Offer& offer, Level cap) {

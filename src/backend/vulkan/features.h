@@ -14,6 +14,8 @@ enum class Level : uint8_t { kPortable, kSubgroups, kDot, kMatrices };
 
 // The highest that LODGER_VULKAN allows. Throws kInvalidArgument for an unknown name.
 Level LevelCap();
+// A sentence that names each lower level. Empty for the lowest.
+std::string HowToStepDown(Level level);
 
 // An m by k matrix of halves times a k by n one, summed in floats.
 struct MatrixShape {

@@ -59,9 +59,10 @@ gpu::Survey FindVulkanDevices() {
   for (VkPhysicalDevice handle : handles) {
     auto physical =
         std::make_shared<const PhysicalDevice>(instance, handle, Concat("vulkan:", survey.devices.size()), cap);
-    survey.devices.push_back({physical->info, physical->refusal, [physical](const std::optional<std::string>& folder) {
-                                return std::make_unique<OpenDevice>(physical, folder);
-                              }});
+    const auto open = [physical](const std::optional<std::string>& folder) {
+      return std::make_unique<OpenDevice>(physical, folder);
+    };
+    survey.devices.push_back({physical->info, physical->refusal, open, HowToStepDown(physical->features.level)});
   }
   if (handles.empty()) {
     survey.absence =
