@@ -1,6 +1,8 @@
 # What the CUDA back end is built with: NVRTC and cuda.h, and Python to run NVRTC. None of them is needed later.
 # It sets LODGER_HAS_CUDA, and then lodger_cuda_compiler, a command, and the target lodger_cuda_headers.
 
+include(${CMAKE_CURRENT_LIST_DIR}/Downloads.cmake)
+
 set(lodger_cuda_version 12.9)
 set(lodger_nvrtc_version 12.9.86)
 set(lodger_cuda_header_version 12.9.79)
@@ -50,30 +52,23 @@ function(lodger_look_for_cuda python)
   endforeach()
 endfunction()
 
-# The folder appears whole or not at all. pip is first, since its packages run on any system that has it.
-function(lodger_fetch_cuda python folder)
-  message(STATUS "Installing NVRTC ${lodger_nvrtc_version} (90 MB) for the CUDA back end; -DLODGER_CUDA=OFF does without")
-  file(REMOVE_RECURSE "${folder}.part")
+# Sets `download_failure`. pip is first, since its packages run on any system that has it.
+function(lodger_download_cuda python folder)
   # When pip runs this build, PYTHONPATH hides pip itself.
-  execute_process(COMMAND ${python} -I -m pip install --quiet --disable-pip-version-check --no-deps --no-compile
-                          --only-binary :all: --retries 1 --target "${folder}.part"
+  lodger_download("${folder}" "NVRTC ${lodger_nvrtc_version} with pip (90 MB, which -DLODGER_CUDA=OFF does without)" OPTIONAL
+                  COMMAND "${python}" -I -m pip install --quiet --disable-pip-version-check --no-deps --no-compile
+                          --only-binary :all: --retries 1 --target "${folder}"
                           nvidia-cuda-nvrtc-cu12==${lodger_nvrtc_version}
-                          nvidia-cuda-runtime-cu12==${lodger_cuda_header_version}
-                  RESULT_VARIABLE status OUTPUT_VARIABLE errors ERROR_VARIABLE errors)
-  find_program(micromamba micromamba NO_CACHE NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH PATHS ENV PATH)
-  if(NOT status EQUAL 0 AND micromamba)
-    file(REMOVE_RECURSE "${folder}.part")
-    execute_process(COMMAND ${micromamba} create --yes --quiet --prefix "${folder}.part" --override-channels
-                            --channel conda-forge cuda-nvrtc==${lodger_nvrtc_version}
-                            cuda-cudart-dev==${lodger_cuda_header_version}
-                    RESULT_VARIABLE status OUTPUT_VARIABLE errors ERROR_VARIABLE errors)
+                          nvidia-cuda-runtime-cu12==${lodger_cuda_header_version})
+  set(pip_failure "${download_failure}")
+  if(download_failure)
+    lodger_download_from_conda_forge("${folder}" OPTIONAL PACKAGES cuda-nvrtc==${lodger_nvrtc_version}
+                                     cuda-cudart-dev==${lodger_cuda_header_version})
   endif()
-  if(status EQUAL 0)
-    file(RENAME "${folder}.part" "${folder}")
-  else()
-    file(REMOVE_RECURSE "${folder}.part")
-    set(fetch_errors "\n${errors}" PARENT_SCOPE)
+  if(download_failure)
+    set(download_failure "${pip_failure}\n${download_failure}")
   endif()
+  set(download_failure "${download_failure}" PARENT_SCOPE)
 endfunction()
 
 # Sets `absence` if it fails.
@@ -85,18 +80,16 @@ function(lodger_find_cuda)
   endif()
   set(fetched ${lodger_kernel_cache}/nvrtc-${lodger_nvrtc_version})
   set(nvrtc "")
-  lodger_look_for_cuda(${Python3_EXECUTABLE} ${LODGER_CUDA_ROOT} $ENV{CUDA_PATH} /usr/local/cuda-${lodger_cuda_version}
-                       ${fetched}/nvidia ${fetched})
+  lodger_look_for_cuda(${Python3_EXECUTABLE} ${LODGER_CUDA_ROOT} $ENV{CUDA_PATH} /usr/local/cuda-${lodger_cuda_version})
   if(NOT nvrtc)
-    file(LOCK ${fetched}.lock GUARD FUNCTION)
-    if(NOT EXISTS ${fetched})
-      lodger_fetch_cuda(${Python3_EXECUTABLE} ${fetched})
+    lodger_download_cuda(${Python3_EXECUTABLE} ${fetched})
+    if(NOT download_failure)
+      lodger_look_for_cuda(${Python3_EXECUTABLE} ${fetched}/nvidia ${fetched})
     endif()
-    lodger_look_for_cuda(${Python3_EXECUTABLE} ${fetched}/nvidia ${fetched})
   endif()
   if(NOT nvrtc)
     set(absence "NVRTC ${lodger_cuda_version} and cuda.h are not in LODGER_CUDA_ROOT, and none that works could be \
-installed in ${fetched}${fetch_errors}" PARENT_SCOPE)
+installed in ${fetched}. ${download_failure}" PARENT_SCOPE)
     return()
   endif()
 
@@ -120,8 +113,6 @@ if(LODGER_CUDA)
 endif()
 if(LODGER_HAS_CUDA)
   message(STATUS "CUDA targets: ${LODGER_CUDA_TARGETS}")
-elseif(LODGER_REQUIRE_GPU)
-  message(FATAL_ERROR "LODGER_REQUIRE_GPU is on, but the CUDA back end cannot be built: ${absence}")
 else()
-  message(STATUS "The CUDA back end is left out: ${absence}")
+  lodger_do_without(CUDA "${absence}")
 endif()

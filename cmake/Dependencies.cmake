@@ -1,6 +1,8 @@
 # Every third-party library. Each comes from the first of these that has the pinned version: an installed copy,
 # conda-forge if micromamba is on the PATH, or the upstream git tag. Downloads go into the build folder.
 
+include(${CMAKE_CURRENT_LIST_DIR}/Downloads.cmake)
+
 set(lodger_downloads ${PROJECT_BINARY_DIR}/_deps)
 
 # This machine's /usr/include would bring its C library's headers into a build for another system.
@@ -22,23 +24,15 @@ function(lodger_has_version result file stamp version)
   endif()
 endfunction()
 
-# The folder appears whole or not at all, so an interrupted download is simply repeated.
 function(lodger_clone repository version folder)
-  if(EXISTS "${folder}")
-    return()
-  endif()
   set(url https://github.com/${repository}.git)
-  message(STATUS "Cloning ${url} at v${version}")
-  file(REMOVE_RECURSE "${folder}.part")
-  execute_process(COMMAND git clone --quiet --depth 1 --config core.longpaths=true --branch v${version} ${url}
-                          "${folder}.part"
-                  RESULT_VARIABLE status ERROR_VARIABLE errors)
-  if(NOT status EQUAL 0)
-    message(FATAL_ERROR "${repository} ${version} is not installed, and git could not clone it (${status}):\n${errors}"
+  lodger_download("${folder}" "${url} at v${version}"
+                  COMMAND git clone --quiet --depth 1 --config core.longpaths=true --branch v${version} ${url} "${folder}")
+  if(download_failure)
+    message(FATAL_ERROR "${repository} ${version} is not installed. ${download_failure}\n"
                         "Check the network and that git is installed, or install that version and add its prefix to "
                         "CMAKE_PREFIX_PATH.")
   endif()
-  file(RENAME "${folder}.part" "${folder}")
 endfunction()
 
 # Defines `target` for a header-only library. HEADER states the version, after the pattern STAMP. PACKAGE is the name
@@ -54,20 +48,14 @@ function(lodger_header_library target)
   find_path(lodger_include ${arg_HEADER} NO_CACHE ${lodger_search_options})
   lodger_has_version(found "${lodger_include}/${arg_HEADER}" "${arg_STAMP}" ${arg_VERSION})
 
-  if(NOT found)
-    set(lodger_include ${conda}/include)
-    find_program(lodger_micromamba micromamba NO_CACHE NO_DEFAULT_PATH PATHS ENV PATH)
-    if(lodger_micromamba AND NOT EXISTS "${lodger_include}/${arg_HEADER}" AND NOT EXISTS "${clone}")
-      message(STATUS "Installing ${arg_PACKAGE} ${arg_VERSION} from conda-forge")
-      execute_process(COMMAND ${lodger_micromamba} create --yes --quiet --no-deps --prefix ${conda} --override-channels
-                              --channel conda-forge ${arg_PACKAGE}==${arg_VERSION}
-                      RESULT_VARIABLE status OUTPUT_VARIABLE errors ERROR_VARIABLE errors)
-      if(NOT status EQUAL 0)
-        message(STATUS "micromamba failed, so git is next: ${errors}")
-        file(REMOVE_RECURSE "${conda}")
-      endif()
+  if(NOT found AND NOT EXISTS "${clone}/complete")
+    lodger_download_from_conda_forge("${conda}" ALONE PACKAGES ${arg_PACKAGE}==${arg_VERSION})
+    if(download_failure)
+      message(STATUS "${download_failure}")
+    else()
+      set(lodger_include ${conda}/include)
+      lodger_has_version(found "${lodger_include}/${arg_HEADER}" "${arg_STAMP}" ${arg_VERSION})
     endif()
-    lodger_has_version(found "${lodger_include}/${arg_HEADER}" "${arg_STAMP}" ${arg_VERSION})
   endif()
 
   if(NOT found)

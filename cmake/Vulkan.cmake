@@ -1,6 +1,8 @@
 # What the Vulkan back end is built with: glslc and Vulkan's headers. Each is an installed copy that is new enough, or
 # else conda-forge's. It sets LODGER_HAS_VULKAN, and then lodger_glslc and the target lodger_vulkan_headers.
 
+include(${CMAKE_CURRENT_LIST_DIR}/Downloads.cmake)
+
 set(lodger_shaderc_version 2026.3)
 set(lodger_vulkan_header_version 1.4.341.0)
 
@@ -9,30 +11,6 @@ if(APPLE)
   set(lodger_vulkan_default OFF)
 endif()
 option(LODGER_VULKAN "Build the Vulkan back end, if its compiler can be had" ${lodger_vulkan_default})
-
-# Builds share the folder. Only a whole one has the mark, so an interrupted download is simply repeated.
-function(lodger_fetch_for_vulkan folder)
-  find_program(micromamba micromamba NO_CACHE NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH PATHS ENV PATH)
-  if(NOT micromamba)
-    set(fetch_errors ", and there is no micromamba to fetch it" PARENT_SCOPE)
-    return()
-  endif()
-  file(LOCK "${folder}.lock" GUARD FUNCTION)
-  if(EXISTS "${folder}/complete")
-    return()
-  endif()
-  list(GET ARGN -1 package)
-  message(STATUS "Installing ${package} from conda-forge")
-  file(REMOVE_RECURSE "${folder}")
-  execute_process(COMMAND ${micromamba} create --yes --quiet --prefix "${folder}" --override-channels
-                          --channel conda-forge ${ARGN}
-                  RESULT_VARIABLE status OUTPUT_VARIABLE errors ERROR_VARIABLE errors)
-  if(status EQUAL 0)
-    file(WRITE "${folder}/complete" "")
-  else()
-    set(fetch_errors ", and micromamba could not fetch it: ${errors}" PARENT_SCOPE)
-  endif()
-endfunction()
 
 # Sets `glslc` if the search that the arguments describe finds one that knows the newest extensions of the kernels.
 function(lodger_look_for_glslc)
@@ -68,23 +46,28 @@ function(lodger_find_vulkan)
   lodger_look_for_glslc(HINTS ENV VULKAN_SDK PATH_SUFFIXES bin Bin)
   if(NOT glslc)
     set(folder ${lodger_kernel_cache}/shaderc-${lodger_shaderc_version})
-    lodger_fetch_for_vulkan("${folder}" shaderc==${lodger_shaderc_version})
-    lodger_look_for_glslc(NO_DEFAULT_PATH PATHS "${folder}/bin" "${folder}/Library/bin")
+    lodger_download_from_conda_forge("${folder}" OPTIONAL PACKAGES shaderc==${lodger_shaderc_version})
+    if(NOT download_failure)
+      lodger_look_for_glslc(NO_DEFAULT_PATH PATHS "${folder}/bin" "${folder}/Library/bin")
+    endif()
   endif()
   if(NOT glslc)
-    set(absence "there is no glslc from 2025 or later${fetch_errors}" PARENT_SCOPE)
+    set(absence "there is no glslc from 2025 or later. ${download_failure}" PARENT_SCOPE)
     return()
   endif()
 
   lodger_look_for_vulkan_headers(HINTS ENV VULKAN_SDK PATH_SUFFIXES include Include ${lodger_search_options})
   if(NOT headers)
     set(folder ${lodger_kernel_cache}/vulkan-headers-${lodger_vulkan_header_version})
-    lodger_fetch_for_vulkan("${folder}" --no-deps libvulkan-headers==${lodger_vulkan_header_version})
-    lodger_look_for_vulkan_headers(NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH
-                                   PATHS "${folder}/include" "${folder}/Library/include")
+    lodger_download_from_conda_forge("${folder}" OPTIONAL ALONE
+                                     PACKAGES libvulkan-headers==${lodger_vulkan_header_version})
+    if(NOT download_failure)
+      lodger_look_for_vulkan_headers(NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH
+                                     PATHS "${folder}/include" "${folder}/Library/include")
+    endif()
   endif()
   if(NOT headers)
-    set(absence "there is no vulkan_core.h of 1.3.255 or later${fetch_errors}" PARENT_SCOPE)
+    set(absence "there is no vulkan_core.h of 1.3.255 or later. ${download_failure}" PARENT_SCOPE)
     return()
   endif()
 
@@ -107,8 +90,6 @@ if(LODGER_VULKAN)
 endif()
 if(LODGER_HAS_VULKAN)
   message(STATUS "Vulkan's shaders are compiled by ${lodger_glslc}")
-elseif(LODGER_REQUIRE_GPU)
-  message(FATAL_ERROR "LODGER_REQUIRE_GPU is on, but the Vulkan back end cannot be built: ${absence}")
 else()
-  message(STATUS "The Vulkan back end is left out: ${absence}")
+  lodger_do_without(Vulkan "${absence}")
 endif()

@@ -1,5 +1,6 @@
 """cmake/Vulkan.cmake and cmake/VulkanShader.cmake, with scripts for glslc and micromamba."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -47,6 +48,30 @@ def test_the_tools_are_fetched_once_for_all_builds(cmake, tmp_path):
     assert f"compiled by {tmp_path}/kernels/shaderc-" in cmake("-B", "first").stdout
     script(tmp_path / "bin/micromamba", "exit 1")
     assert f"compiled by {tmp_path}/kernels/shaderc-" in cmake("-B", "second").stdout
+
+
+def test_a_failed_download_is_remembered_until_its_note_is_deleted_or_the_back_end_is_required(cmake, tmp_path):
+    script(tmp_path / "bin/micromamba", f'echo >>{tmp_path}/calls; echo "no; network"; exit 1')
+
+    def attempt(*options):
+        output = cmake("-B", "build", *options).stdout
+        return output, (tmp_path / "calls").read_text().count("\n")
+
+    output, calls = attempt()
+    assert "no; network" in output and calls == 1
+    output, calls = attempt()
+    assert "left out" in output and calls == 1
+    Path(re.search("To try again, delete (.*)", output)[1]).unlink()
+    assert attempt()[1] == 2
+    assert attempt("-DLODGER_REQUIRE_GPU=ON")[1] == 3
+
+
+def test_a_download_that_was_cut_short_is_never_used(cmake, tmp_path):
+    script(tmp_path / "package/bin/glslc", "exit 0")
+    script(tmp_path / "bin/micromamba", f'cp -r {tmp_path}/package "$5"; kill -9 $PPID')
+    assert cmake("-B", "first").returncode != 0 and list(tmp_path.glob("kernels/shaderc-*/bin/glslc"))
+    (tmp_path / "bin/micromamba").unlink()
+    assert "left out: there is no glslc" in cmake("-B", "second").stdout
 
 
 def test_a_shader_is_compiled_again_only_when_something_that_it_reads_has_changed(cmake, tmp_path):

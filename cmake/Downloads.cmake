@@ -1,0 +1,71 @@
+# How the configure step fetches what the machine lacks, and what it says of a back end that has to do without.
+include_guard(GLOBAL)
+
+# Runs COMMAND to fill `folder`, unless that is whole already. Only a whole one has the mark, so an interrupted download
+# is simply repeated, and builds can share the folder. Sets `download_failure` to sentences, or to nothing if it is whole.
+#
+# An OPTIONAL command that has failed is not run again, or every build without a network would wait for it.
+function(lodger_download folder title)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "OPTIONAL" "" "COMMAND")
+  set(download_failure "" PARENT_SCOPE)
+  if(NOT EXISTS "${folder}/complete")
+    file(LOCK "${folder}.lock" GUARD FUNCTION RESULT_VARIABLE ignored) # some file systems have no locks
+  endif()
+  if(EXISTS "${folder}/complete")
+    return()
+  endif()
+
+  set(notes "${folder}.failed")
+  set(retry "To try again, delete ${notes}")
+  list(JOIN arg_COMMAND " " command)
+  if(arg_OPTIONAL AND EXISTS "${notes}" AND NOT LODGER_REQUIRE_GPU)
+    file(READ "${notes}" text)
+    string(FIND "${text}" "${command}\n" place)
+    if(place GREATER_EQUAL 0)
+      set(download_failure "An earlier build could not fetch ${title}. ${retry}" PARENT_SCOPE)
+      return()
+    endif()
+  endif()
+
+  message(STATUS "Fetching ${title}")
+  file(REMOVE_RECURSE "${folder}")
+  execute_process(COMMAND ${arg_COMMAND} RESULT_VARIABLE status OUTPUT_VARIABLE output ERROR_VARIABLE output)
+  if(status EQUAL 0)
+    file(WRITE "${folder}/complete" "")
+    file(REMOVE "${notes}")
+    return()
+  endif()
+  file(REMOVE_RECURSE "${folder}")
+  string(STRIP "${output}" output)
+  set(failure "Fetching ${title} failed (${status}):\n${output}")
+  if(arg_OPTIONAL)
+    file(APPEND "${notes}" "${command}\n${output}\n\n")
+    string(APPEND failure "\n${retry}")
+  endif()
+  set(download_failure "${failure}" PARENT_SCOPE)
+endfunction()
+
+# The same for PACKAGES of conda-forge, if micromamba is on the PATH. ALONE leaves out what they depend on.
+function(lodger_download_from_conda_forge folder)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "ALONE" "" "PACKAGES")
+  list(JOIN arg_PACKAGES " and " title)
+  find_program(lodger_micromamba micromamba NO_CACHE NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH PATHS ENV PATH)
+  if(NOT lodger_micromamba AND NOT EXISTS "${folder}/complete")
+    set(download_failure "There is no micromamba to fetch ${title}." PARENT_SCOPE)
+    return()
+  endif()
+  set(options --override-channels --channel conda-forge)
+  if(arg_ALONE)
+    list(PREPEND options --no-deps)
+  endif()
+  lodger_download("${folder}" "${title} from conda-forge" ${arg_UNPARSED_ARGUMENTS}
+                  COMMAND "${lodger_micromamba}" create --yes --quiet --prefix "${folder}" ${options} ${arg_PACKAGES})
+  set(download_failure "${download_failure}" PARENT_SCOPE)
+endfunction()
+
+function(lodger_do_without back_end reason)
+  if(LODGER_REQUIRE_GPU)
+    message(FATAL_ERROR "LODGER_REQUIRE_GPU is on, but the ${back_end} back end cannot be built: ${reason}")
+  endif()
+  message(STATUS "The ${back_end} back end is left out: ${reason}")
+endfunction()
