@@ -4,11 +4,12 @@ import argparse
 import json
 import math
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ class Check:
     programs: Path
     devices: list[Device]
     scratch: Path
-    failures: list[str] = field(default_factory=list)
+    failures: list[str]
 
     def test(self, device: Device, chosen: str) -> None:
         note(f"Testing {device.name}")
@@ -143,7 +144,17 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def choose_devices(options: argparse.Namespace) -> list[Device]:
+def left_out(devices: list[Device], absences: list[str]) -> list[str]:
+    """What a check of the whole machine should reach and cannot: a GPU that is refused, or one way to NVIDIA's."""
+    gaps = [f"Not checked: {absence}" for absence in absences if re.match(r"\w+:\d+: ", absence)]
+    ways = {device.name.partition(":")[0] for device in devices if device.is_gpu and "NVIDIA" in device.driver}
+    if ways:
+        gaps += [f"No NVIDIA GPU was checked through {way}." for way in sorted({"cuda", "vulkan"} - ways)]
+    return [f"{gap} To check only the others, name them with --device." for gap in gaps]
+
+
+def choose_devices(options: argparse.Namespace) -> tuple[list[Device], list[str]]:
+    """Also gives the failures so far."""
     devices, absences = find_devices(options.build / "bin" / "lodger")
     print(*(f"{device.name}: {device}" for device in devices), *absences, sep="\n", flush=True)
     if unknown := set(options.device or []) - {device.name for device in devices}:
@@ -152,13 +163,14 @@ def choose_devices(options: argparse.Namespace) -> list[Device]:
     if not chosen:
         raise BenchError("This machine has no real GPU. To try a software driver, name it with --device.")
     given = options.bandwidth and options.bandwidth * 1e9
-    return [replace(device, bandwidth=given or device.bandwidth) for device in chosen]
+    chosen = [replace(device, bandwidth=given or device.bandwidth) for device in chosen]
+    return chosen, [] if options.device else left_out(devices, absences)
 
 
 def check(options: argparse.Namespace) -> list[str]:
-    devices = choose_devices(options)
+    devices, failures = choose_devices(options)
     with tempfile.TemporaryDirectory(dir=options.work) as scratch:
-        checker = Check(options.build / "bin", devices, Path(scratch).resolve())
+        checker = Check(options.build / "bin", devices, Path(scratch).resolve(), failures)
         for device in devices if options.tests != "none" else []:
             checker.test(device, options.tests)
         rows = [COLUMNS]

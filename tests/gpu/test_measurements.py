@@ -4,11 +4,12 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import gguf
 import pytest
 
-from bench import plain_gguf
+from bench import gpu_check, plain_gguf
 from bench.devices import Device
 from bench.gpu_check import MODELS, distance_of, share_and_target
 from bench.vulkan import read_peer
@@ -76,6 +77,31 @@ def test_the_check_takes_neither_lavapipe_nor_the_cuda_stand_in_unasked(kit, lod
     for variables in (driver("lavapipe-8"), stand_in(lodger_build) | {"VK_DRIVER_FILES": os.devnull}):
         done = run_kit(kit, variables)
         assert done.returncode == 1 and "no real GPU" in done.stderr and "NOT A GPU" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("drivers", "absence", "options", "failure"),
+    [
+        ({"cuda:0": "NVIDIA, for CUDA 12.6", "vulkan:0": "NVIDIA 560.35"}, "", [], ""),
+        ({"vulkan:0": "radv Mesa 25.0"}, "cuda: NVIDIA's driver cannot be loaded.", [], ""),
+        ({"vulkan:0": "NVIDIA 560.35"}, "cuda: CUDA is not in this build.", [], "checked through cuda"),
+        ({"vulkan:0": "NVIDIA 560.35"}, "cuda: CUDA is not in this build.", ["--device", "vulkan:0"], ""),
+        ({"cuda:0": "NVIDIA, for CUDA 12.6"}, "vulkan: There is no loader.", [], "checked through vulkan"),
+        ({"vulkan:0": "radv Mesa 25.0"}, "cuda:0: Update the driver.", [], "Not checked: cuda:0: Update"),
+    ],
+)
+def test_the_check_fails_if_it_cannot_reach_a_gpu_unless_devices_are_named(
+    monkeypatch, capsys, tmp_path, drivers, absence, options, failure
+):
+    (tmp_path / "bin").mkdir()
+    for name in ("lodger", "test_gpu"):
+        (tmp_path / "bin" / name).touch(0o755)
+    # With no memory, no model is written or run.
+    devices = [replace(CARD, name=name, driver=text, memory_bytes=0) for name, text in drivers.items()]
+    monkeypatch.setattr(gpu_check, "find_devices", lambda _: (devices, [absence]))
+    monkeypatch.setattr(sys, "argv", ["gpu-check", "--build", str(tmp_path), "--tests", "none", *options])
+    assert gpu_check.main() == (1 if failure else 0)
+    assert failure in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("quant", ["BF16", "Q4_K_M"])
