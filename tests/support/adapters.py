@@ -17,7 +17,7 @@ from tests.support import safetensors_files
 from tests.support.families import FAMILIES
 from tests.support.family_model import FamilyModel
 from tests.support.family_tensors import Config, Shapes, text_shapes
-from tests.support.gguf_export import interleave_halves
+from tests.support.gguf_export import interleave_halves, save_gguf
 from tests.support.pooled_models import POOLED, PooledModel
 from tests.support.random_models import RandomModel, seeded
 from tests.support.safetensors_files import Tensors
@@ -125,10 +125,7 @@ def write_gguf_adapter(
         # The converter, too, falls back to halves for rows that are not whole blocks.
         kind = gguf.GGMLQuantizationType["F16" if dtype == "Q8_0" and values.shape[-1] % 32 else dtype]
         writer.add_tensor(name, gguf.quantize(np.ascontiguousarray(values), kind), raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    save_gguf(writer)
     return path
 
 

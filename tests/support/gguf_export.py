@@ -43,11 +43,15 @@ def export_gguf(folder: Path, path: Path, dtype: str, pre_tokenizer: str, poolin
                 raw_dtype=gguf.GGMLQuantizationType[stored],
             )
 
+    save_gguf(writer)
+    return path
+
+
+def save_gguf(writer: Any) -> None:
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    return path
 
 
 def interleave_halves(values: NDArray[np.float32], head_size: int) -> NDArray[np.float32]:
