@@ -22,7 +22,7 @@ struct ServeArguments {
   double memory_mb = 0;  // 0 is what the system has to spare
 };
 
-struct LoraArgument {
+struct NamedPath {
   std::string path;
   std::optional<std::string> name;
 };
@@ -37,7 +37,7 @@ struct Arguments {
   std::optional<std::string> context;  // JSON
   std::optional<std::string> quant;
   std::optional<std::string> kv;
-  std::vector<LoraArgument> lora;
+  std::vector<NamedPath> lora;
   std::optional<std::string> lora_scale;  // JSON
   std::optional<std::string> draft;
 

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <numeric>
 #include <optional>
 #include <span>
 
@@ -11,6 +10,7 @@
 #include "cli/library.h"
 #include "cli/locate.h"
 #include "common/output.h"
+#include "common/ranking.h"
 #include "common/text.h"
 #include "os/process.h"
 
@@ -29,11 +29,6 @@ std::vector<std::string> TextsOf(const Arguments& arguments) {
   while (!lines.empty() && Trimmed(lines.back()).empty()) lines.pop_back();
   if (lines.empty()) throw UsageError("There is no text. Give one or more, or pipe in one on each line.");
   return lines;
-}
-
-std::string JsonStrings(std::vector<std::string> texts) {
-  for (std::string& text : texts) text = JsonString(text);
-  return JsonArray(texts);
 }
 
 struct Pooled {
@@ -135,10 +130,7 @@ void RerankCommand(const Arguments& arguments) {
   const Pooled result = RunPooled(arguments, &Model::Rerank, request, texts.size());
 
   const std::vector<float>& scores = result.values;
-  std::vector<size_t> order(scores.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::sort(order.begin(), order.end(),
-            [&](size_t a, size_t b) { return scores[a] != scores[b] ? scores[a] > scores[b] : a < b; });
+  const std::vector<size_t> order = BestFirst(scores);
   std::string out;
   if (arguments.json) {
     AppendFloats(out, scores, /*json=*/true);

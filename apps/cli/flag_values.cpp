@@ -82,10 +82,10 @@ std::string BytesOf(const std::string& flag, const std::string& text) {
   return std::to_string(std::llround(bytes));
 }
 
-LoraArgument LoraOf(const std::string& word) {
-  const size_t equals = os::Exists(CheckedText("--lora", word)) ? std::string::npos : word.find('=');
+NamedPath NamedPathOf(const std::string& word, const std::string& wanted) {
+  const size_t equals = os::Exists(word) ? std::string::npos : word.find('=');
   if (word.empty() || equals == 0 || equals == word.size() - 1) {
-    throw UsageError("--lora needs PATH or NAME=PATH, not \"" + OneLine(word) + "\".");
+    throw UsageError(wanted + ", not \"" + OneLine(word) + "\".");
   }
   if (equals == std::string::npos) return {word, std::nullopt};
   return {word.substr(equals + 1), word.substr(0, equals)};

@@ -15,6 +15,7 @@ const char* SwitchOf(const std::string& flag, const std::string& text);
 std::string LogitBiasOf(const std::vector<std::string>& values);
 
 std::string CheckedText(const std::string& name, const std::string& text);
-LoraArgument LoraOf(const std::string& word);
+// PATH or NAME=PATH. `wanted` begins the complaint about anything else.
+NamedPath NamedPathOf(const std::string& word, const std::string& wanted);
 
 }  // namespace lodger::app

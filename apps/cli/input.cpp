@@ -3,6 +3,7 @@
 #include "common/failure.h"
 #include "common/output.h"
 #include "common/text.h"
+#include "common/text_file.h"
 #include "os/files.h"
 #include "os/process.h"
 

@@ -160,7 +160,7 @@ hub::Need NeedToInspect(const Arguments& arguments) {
 
 Location LocateModel(const Arguments& arguments, hub::Need need) {
   // A wrong path costs no download.
-  for (const LoraArgument& lora : arguments.lora) {
+  for (const NamedPath& lora : arguments.lora) {
     if (!os::Exists(lora.path)) throw Failure("The adapter " + lora.path + " does not exist." + Suggestion(lora.path));
   }
   if (arguments.draft) HubNameOf(*arguments.draft);

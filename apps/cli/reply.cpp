@@ -4,9 +4,9 @@
 #include <iterator>
 #include <utility>
 
-#include "common/failure.h"
 #include "common/output.h"
 #include "common/text.h"
+#include "common/tool_calls.h"
 #include "os/process.h"
 
 namespace lodger::app {
@@ -23,14 +23,6 @@ void AddCalls(const Json& deltas, std::vector<ToolCall>& calls) {
   }
 }
 
-bool IsWhole(const ToolCall& call) {
-  try {
-    return Json::Parse(call.arguments, "A call", 1).is_object();
-  } catch (const Failure&) {
-    return false;
-  }
-}
-
 JsonObject MessageFields(const std::string& role, const std::string& content) {
   return JsonObject().Add("role", JsonString(role)).Add("content", JsonString(content));
 }
@@ -39,7 +31,8 @@ JsonObject MessageFields(const std::string& role, const std::string& content) {
 
 std::vector<ToolCall> Reply::WholeCalls() const {
   std::vector<ToolCall> whole;
-  std::copy_if(calls.begin(), calls.end(), std::back_inserter(whole), IsWhole);
+  std::copy_if(calls.begin(), calls.end(), std::back_inserter(whole),
+               [](const ToolCall& call) { return AreWhole(call.arguments); });
   return whole;
 }
 
@@ -90,10 +83,7 @@ std::string AssistantMessage(const Reply& reply) {
   if (!reply.reasoning.empty()) message.Add("reasoning_content", JsonString(reply.reasoning));
   std::vector<std::string> calls;
   for (const ToolCall& call : reply.WholeCalls()) {
-    const std::string function =
-        JsonObject().Add("name", JsonString(call.name)).Add("arguments", JsonString(call.arguments)).Dump();
-    calls.push_back(
-        JsonObject().Add("id", JsonString(call.id)).Add("type", R"("function")").Add("function", function).Dump());
+    calls.push_back(ToolCallJson(call.id, call.name, call.arguments).Dump());
   }
   if (!calls.empty()) message.Add("tool_calls", JsonArray(calls));
   return message.Dump();

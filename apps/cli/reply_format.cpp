@@ -4,6 +4,7 @@
 #include "common/failure.h"
 #include "common/output.h"
 #include "common/text.h"
+#include "common/tool_calls.h"
 
 namespace lodger::app {
 namespace {
@@ -47,9 +48,7 @@ std::string ReadTools(const std::string& path) {
 }
 
 std::string ToolChoice(const std::string& choice) {
-  if (choice == "auto" || choice == "none" || choice == "required") return JsonString(choice);
-  const std::string function = JsonObject().Add("name", JsonString(choice)).Dump();
-  return JsonObject().Add("type", R"("function")").Add("function", function).Dump();
+  return choice == "auto" || choice == "none" || choice == "required" ? JsonString(choice) : NamedToolChoice(choice);
 }
 
 }  // namespace

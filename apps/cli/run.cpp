@@ -8,6 +8,7 @@
 #include "cli/reply_format.h"
 #include "common/output.h"
 #include "common/text.h"
+#include "common/text_file.h"
 #include "os/files.h"
 #include "os/process.h"
 

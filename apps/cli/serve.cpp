@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "cli/commands.h"
+#include "cli/flag_values.h"
 #include "cli/library.h"
 #include "cli/locate.h"
 #include "common/output.h"
@@ -43,15 +44,11 @@ std::string IdOfPath(const std::string& path) {
 
 // Leaves MODEL, as it was typed, in `path`.
 server::ServedModel NameModel(const std::string& word) {
-  const size_t equals = os::Exists(word) ? std::string::npos : word.find('=');
-  if (word.empty() || equals == 0 || equals == word.size() - 1) {
-    throw UsageError("Write MODEL or NAME=MODEL, not " + server::Quoted(word) + ".");
-  }
-  const std::string model = word.substr(equals + 1);
-  const std::optional<hub::Name> name = HubNameOf(model);
-  if (equals != std::string::npos) return {.id = Printable(word.substr(0, equals)), .path = model};
-  if (name) return {.id = word, .aliases = {name->repository}, .path = model};
-  return {.id = Printable(IdOfPath(word)), .aliases = {word}, .path = model};
+  const NamedPath given = NamedPathOf(word, "Write MODEL or NAME=MODEL");
+  const std::optional<hub::Name> name = HubNameOf(given.path);
+  if (given.name) return {.id = Printable(*given.name), .path = given.path};
+  if (name) return {.id = word, .aliases = {name->repository}, .path = word};
+  return {.id = Printable(IdOfPath(word)), .aliases = {word}, .path = word};
 }
 
 std::vector<server::ServedModel> NameModels(const std::vector<std::string>& words) {

@@ -41,13 +41,9 @@ std::string Render(const Arguments& arguments) {
 
 void TokenizeCommand(const Arguments& arguments) {
   const Model model = OpenModel(arguments, hub::Need::kText);
-  std::string ids;
-  for (const int32_t id : model.Tokenize(ReadStandardInput(), arguments.special ? LODGER_TOKENS_SPECIAL : 0)) {
-    if (!ids.empty()) ids += arguments.json ? ',' : ' ';
-    ids += std::to_string(id);
-  }
-  if (arguments.json) return PrintJson(JsonObject().Add("tokens", "[" + ids + "]").Dump());
-  Print(ids + "\n");
+  const std::vector<int32_t> ids = model.Tokenize(ReadStandardInput(), arguments.special ? LODGER_TOKENS_SPECIAL : 0);
+  if (arguments.json) return PrintJson(JsonObject().Add("tokens", "[" + JoinIds(ids, ',') + "]").Dump());
+  Print(JoinIds(ids, ' ') + "\n");
 }
 
 void TemplateCommand(const Arguments& arguments) {

@@ -140,6 +140,11 @@ std::string JsonNumber(double number) { return Node(number).dump(); }
 
 std::string JsonArray(std::span<const std::string> values) { return "[" + Join(values, ",") + "]"; }
 
+std::string JsonStrings(std::vector<std::string> texts) {
+  for (std::string& text : texts) text = JsonString(text);
+  return JsonArray(texts);
+}
+
 JsonObject& JsonObject::Add(std::string_view key, std::string_view value) {
   members_.append(members_.empty() ? "" : ",").append(JsonString(key)).append(":").append(value);
   return *this;

@@ -41,6 +41,7 @@ class Json {
 std::string JsonString(std::string_view text);
 std::string JsonNumber(double number);  // reads back as the same double
 std::string JsonArray(std::span<const std::string> values);
+std::string JsonStrings(std::vector<std::string> texts);
 
 class JsonObject {
  public:

@@ -1,4 +1,4 @@
-// UTF-8, text files as people save them, and numbers for people to read.
+// UTF-8, strings, and numbers for people to read.
 #pragma once
 
 #include <cstddef>
@@ -17,6 +17,8 @@ struct Character {
   bool valid;
 };
 
+inline bool IsSurrogate(char32_t code) { return code >= 0xd800 && code < 0xe000; }
+
 // Reads the UTF-8 character at byte `at`, which must lie inside `text`.
 Character CharacterAt(std::string_view text, size_t at);
 
@@ -24,10 +26,6 @@ void AppendUtf8(std::string& out, char32_t code);
 
 // Throws Failure, naming `source` and the place, unless `text` is valid UTF-8.
 void RequireUtf8(std::string_view text, const std::string& source);
-
-// Drops a byte order mark, converts UTF-16 that starts with one, and makes every line end "\n". Throws Failure,
-// naming `source`, for any other encoding and for binary data.
-std::string CleanTextFile(std::string_view bytes, const std::string& source);
 
 // Spells out whatever a terminal would obey, and broken UTF-8. Tabs and line ends stay.
 std::string Printable(std::string_view text);
@@ -39,6 +37,7 @@ std::string Lowercase(std::string_view text);
 std::string_view Trimmed(std::string_view text);
 std::vector<std::string> Split(std::string_view text, char separator);
 std::string Join(std::span<const std::string> parts, std::string_view separator);
+std::string JoinIds(std::span<const int32_t> ids, char separator);
 
 // The whole of `text` as a decimal integer.
 std::optional<int64_t> ParseInteger(std::string_view text);

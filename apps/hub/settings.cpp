@@ -5,6 +5,7 @@
 
 #include "common/failure.h"
 #include "common/text.h"
+#include "common/text_file.h"
 #include "os/files.h"
 #include "os/process.h"
 

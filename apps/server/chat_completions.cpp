@@ -1,6 +1,7 @@
 // POST /v1/chat/completions. The library takes this body nearly as it is.
 #include <algorithm>
 
+#include "common/tool_calls.h"
 #include "server/choice_writer.h"
 #include "server/orders.h"
 #include "server/routes.h"
@@ -25,7 +26,7 @@ class ChatWriter final : public ChoiceWriter {
     if (!delta.reasoning.empty()) message.Add("reasoning_content", JsonString(delta.reasoning));
     std::vector<std::string> calls;
     for (const CallPiece& piece : delta.calls) {
-      JsonObject call = ToolCallJson(piece);
+      JsonObject call = ToolCallJson(piece.id, piece.name, piece.arguments);
       if (stream()) call.Add("index", std::to_string(piece.index));
       calls.push_back(call.Dump());
     }

@@ -1,5 +1,5 @@
 // POST /v1/messages and /v1/messages/count_tokens: Anthropic's API.
-#include "common/failure.h"
+#include "common/tool_calls.h"
 #include "server/block_writer.h"
 #include "server/orders.h"
 #include "server/routes.h"
@@ -7,15 +7,6 @@
 
 namespace lodger::app::server {
 namespace {
-
-// The token limit may have cut the arguments short, and the stop reason then says so.
-std::string ToolInput(const std::string& arguments) {
-  try {
-    return Json::Parse(arguments, "", 1).is_object() ? arguments : "{}";
-  } catch (const Failure&) {
-    return "{}";
-  }
-}
 
 class MessageWriter final : public BlockWriter {
  public:
@@ -40,7 +31,8 @@ class MessageWriter final : public BlockWriter {
       return json.Add("signature", R"("")").Dump();
     }
     json.Add("type", R"("tool_use")").Add("id", JsonString(block.call_id)).Add("name", JsonString(block.name));
-    return json.Add("input", ToolInput(block.text)).Dump();
+    // The token limit may have cut the arguments short, and the stop reason then says so.
+    return json.Add("input", AreWhole(block.text) ? block.text : "{}").Dump();
   }
 
   // Here, unlike at OpenAI, the input leaves out what was cached.

@@ -1,7 +1,7 @@
 #include "server/orders.h"
 
 #include "common/text.h"
-#include "server/wire.h"
+#include "common/tool_calls.h"
 
 namespace lodger::app::server {
 namespace {
@@ -86,11 +86,6 @@ std::string FunctionTool(Fields& tool, const char* schema_key) {
   return JsonObject().Add("type", R"("function")").Add("function", function.Dump()).Dump();
 }
 
-std::string NamedToolChoice(const std::string& name) {
-  const std::string function = JsonObject().Add("name", JsonString(name)).Dump();
-  return JsonObject().Add("type", R"("function")").Add("function", function).Dump();
-}
-
 void SetTools(const std::vector<std::string>& tools, const std::optional<std::string>& choice,
               std::optional<bool> parallel, Order& order) {
   if (tools.empty()) {
@@ -117,7 +112,7 @@ void Transcript::AddToolResult(const std::string& call_id, const std::string& te
 }
 
 void Transcript::AddToolCall(const std::string& id, const std::string& name, const std::string& arguments) {
-  Turn("assistant").calls.push_back(ToolCallJson({0, id, name, arguments}).Dump());
+  Turn("assistant").calls.push_back(ToolCallJson(id, name, arguments).Dump());
 }
 
 bool Transcript::ends_with_answer() const {

@@ -31,8 +31,6 @@ std::string ReadText(Fields& fields, const char* key, Keys types, std::string_vi
 
 // A tool as the library takes it, from one with a "name", a "description" and the schema under `schema_key`.
 std::string FunctionTool(Fields& tool, const char* schema_key);
-// The library's "tool_choice" for one tool.
-std::string NamedToolChoice(const std::string& name);
 // `choice` is JSON. Without tools, the values that ask for none are dropped.
 void SetTools(const std::vector<std::string>& tools, const std::optional<std::string>& choice,
               std::optional<bool> parallel, Order& order);

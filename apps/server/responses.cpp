@@ -1,4 +1,5 @@
 // POST /v1/responses: OpenAI's Responses API, without stored state.
+#include "common/tool_calls.h"
 #include "server/block_writer.h"
 #include "server/orders.h"
 #include "server/routes.h"

@@ -51,16 +51,6 @@ std::string TypedEvent(std::string_view type, const JsonObject& members) {
   return "event: " + std::string(type) + "\n" + DataEvent(data);
 }
 
-JsonObject ToolCallJson(const CallPiece& call) {
-  JsonObject json;
-  JsonObject function;
-  if (!call.name.empty()) {
-    json.Add("id", JsonString(call.id)).Add("type", R"("function")");
-    function.Add("name", JsonString(call.name));
-  }
-  return json.Add("function", function.Add("arguments", JsonString(call.arguments)).Dump());
-}
-
 std::string LogprobsJson(std::span<const TokenLogprobs> tokens) {
   std::vector<std::string> items;
   for (const TokenLogprobs& token : tokens) {

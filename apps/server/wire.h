@@ -18,8 +18,7 @@ std::string UnixTime();
 std::string DataEvent(std::string_view data);
 std::string TypedEvent(std::string_view type, const JsonObject& members);
 
-// OpenAI's shapes. A piece without a name has only its arguments.
-JsonObject ToolCallJson(const CallPiece& call);
+// In OpenAI's shape.
 std::string LogprobsJson(std::span<const TokenLogprobs> tokens);
 
 // Lodger's own addition to a finished reply.

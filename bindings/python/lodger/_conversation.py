@@ -8,20 +8,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from lodger._checks import check_keywords, check_type, checked_calls, wrong_type
 from lodger._encoding import encode_json, messages_of
 from lodger._errors import InvalidValueError
 from lodger._generation import Generation
-from lodger._options import (
-    ChatOptions,
-    JsonSchema,
-    Message,
-    Path,
-    Unpack,
-    check_keywords,
-    check_type,
-    checked_calls,
-    wrong_type,
-)
+from lodger._options import ChatOptions, JsonSchema, Message, Path, Unpack
 from lodger._replies import Reply, T
 from lodger._requests import Request, make_request, schema_of
 from lodger._results import Restored

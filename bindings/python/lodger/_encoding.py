@@ -8,8 +8,9 @@ from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from lodger._checks import check_type, is_flag, wrong_type
 from lodger._errors import InvalidTypeError, InvalidValueError, LimitError
-from lodger._options import Message, Path, check_type, is_flag, wrong_type
+from lodger._options import Message, Path
 
 
 def encode_text(name: str, text: str) -> bytes:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from lodger._abi import TOKENS_ADD_BOS, TOKENS_SPECIAL
+from lodger._checks import check_keywords, check_type, checked_calls
 from lodger._conversation import Conversation
 from lodger._encoding import decode_path, encode_json, encode_text, encode_tokens
 from lodger._errors import ClosedError, InvalidTypeError, InvalidValueError
@@ -28,9 +29,6 @@ from lodger._options import (
     TemplateOptions,
     Texts,
     Unpack,
-    check_keywords,
-    check_type,
-    checked_calls,
 )
 from lodger._pooling import PooledRun, embed_request, rerank_request
 from lodger._replies import Reply, T

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
+from lodger._checks import check_keywords, check_type, wrong_type
 from lodger._encoding import encode_json, encode_tokens
 from lodger._library import Buffer, Handle
-from lodger._options import EmbedOptions, RerankOptions, check_keywords, check_type, wrong_type
+from lodger._options import EmbedOptions, RerankOptions
 from lodger._results import Embeddings, Ranking, Vector
 from lodger._waiting import wait_for
 

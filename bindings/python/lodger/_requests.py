@@ -4,9 +4,9 @@ import typing
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from lodger._checks import check_keywords, check_type, is_flag, wrong_type
 from lodger._encoding import encode_json, encode_tokens, messages_of
 from lodger._errors import InvalidValueError
-from lodger._options import check_keywords, check_type, is_flag, wrong_type
 
 
 class Request(NamedTuple):

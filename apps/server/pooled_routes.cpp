@@ -1,10 +1,10 @@
-// POST /v1/embeddings, /v1/rerank and /tokenize.
+// POST /v1/embeddings and /v1/rerank.
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
-#include <numeric>
 
+#include "common/ranking.h"
 #include "common/text.h"
 #include "server/orders.h"
 #include "server/routes.h"
@@ -128,10 +128,7 @@ Response Rerank(const std::shared_ptr<Call>& call, Fields& body) {
   body.RefuseOthers();
 
   Rows rows = RowsOf(*call, call->model().Rerank(request.Dump()));
-  std::vector<size_t> ranking(texts.size());
-  std::iota(ranking.begin(), ranking.end(), 0);
-  std::sort(ranking.begin(), ranking.end(),
-            [&](size_t a, size_t b) { return std::pair(-rows.values[a], a) < std::pair(-rows.values[b], b); });
+  std::vector<size_t> ranking = BestFirst(rows.values);
   ranking.resize(std::min(top, ranking.size()));
   std::vector<std::string> results;
   for (const size_t index : ranking) {
@@ -141,24 +138,6 @@ Response Rerank(const std::shared_ptr<Call>& call, Fields& body) {
     results.push_back(result.Dump());
   }
   return {.body = rows.response.Add("results", JsonArray(results)).Dump()};
-}
-
-// It takes llama.cpp's names and vLLM's.
-Response Tokenize(const std::shared_ptr<Call>& call, Fields& body) {
-  const Json& description = call->Choose(body.String("model"), "").description;
-  const auto either = [&](const char* key, const char* other) { return body.json()[other].is_null() ? key : other; };
-  const std::string text = body.RequiredString(either("content", "prompt"));
-  const bool add_bos = body.Bool(either("add_special", "add_special_tokens")).value_or(false);
-  const bool special = body.Bool("parse_special").value_or(false);
-  body.RefuseOthers();
-
-  std::string ids;
-  const uint32_t flags = (add_bos ? LODGER_TOKENS_ADD_BOS : 0) + (special ? LODGER_TOKENS_SPECIAL : 0);
-  const std::vector<int32_t> tokens = call->model().Tokenize(text, flags);
-  for (const int32_t id : tokens) ids.append(ids.empty() ? "" : ",").append(std::to_string(id));
-  JsonObject response;
-  response.Add("tokens", "[" + ids + "]").Add("count", std::to_string(tokens.size()));
-  return {.body = response.Add("max_model_len", description["context"].Dump()).Dump()};
 }
 
 }  // namespace lodger::app::server
