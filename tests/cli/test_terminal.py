@@ -59,7 +59,9 @@ def start(lodger, model, tokenizer):
 
     yield start
     for terminal in terminals:
-        terminal.close(force=True)
+        terminal.kill(signal.SIGKILL)
+        terminal.wait()  # close() allows a tenth of a second, which a busy machine can miss
+        terminal.close()
 
 
 @pytest.mark.parametrize(
