@@ -28,6 +28,12 @@ void DeclareRun(Syntax& syntax, Arguments& a) {
     a.logprobs = true;
     a.request.Add("logprobs", "true").Add("top_logprobs", NumberOf("--logprobs", count));
   };
+  const auto take_variables = [&a](const std::string& text) {
+    a.template_variables = ObjectOf("--chat-template-kwargs", text);
+  };
+  const auto take_parallel = [&a](const std::string& value) {
+    a.request.Add("parallel_tool_calls", SwitchOf("--parallel-tool-calls", value));
+  };
   const auto take_think = [&a](const std::string& value) {
     a.think = true;
     a.request.Add("think", SwitchOf("--think", value));
@@ -39,6 +45,9 @@ void DeclareRun(Syntax& syntax, Arguments& a) {
            syntax.String("--on-full", "error|drop-oldest", "What to do with a chat that outgrows the context",
                          a.request),
            syntax.One("--think", "on|off", "Whether the model reasons before it answers", take_think),
+           syntax.Name("--chat-template", "FILE", "Use this Jinja template instead of the model's", a.template_file),
+           syntax.One("--chat-template-kwargs", "JSON", "More variables for the template, as an object",
+                      take_variables),
            syntax.Flag("--raw", "Continue the text as it is, with no chat template", a.raw),
            syntax.Number("--max-tokens", "N", "End a reply after this many tokens", a.request),
            syntax.Number("--temperature", "X", "0 always takes the likeliest token", a.request),
@@ -52,18 +61,22 @@ void DeclareRun(Syntax& syntax, Arguments& a) {
                        [&a](const Values& values) { a.request.Add("logit_bias", LogitBiasOf(values)); }),
            syntax.Number("--seed", "N", "Makes sampling repeatable", a.request),
            syntax.Many("--stop", "TEXT", "End the reply before this text; may be repeated", take_stops),
+           syntax.Flag("--ignore-eos", "Go on past end tokens", a.request),
            syntax.One("--logprobs", "K", "With --json: log-probabilities, and the K likeliest tokens", take_logprobs),
        }) {
     option->group(kGenerating);
   }
   CLI::Option* schema = syntax.Name("--schema", "FILE", "Reply with JSON that fits this JSON Schema", a.schema);
   CLI::Option* grammar = syntax.Name("--grammar", "FILE", "Reply as this GBNF grammar allows", a.grammar);
+  CLI::Option* pattern = syntax.Text("--regex", "PATTERN", "Reply with text that matches", a.regex);
+  CLI::Option* tools = syntax.Name("--tools", "FILE", "The functions that the model may call, as JSON", a.tools);
   for (CLI::Option* option : {
            schema,
            grammar->excludes(schema),
-           syntax.Text("--regex", "PATTERN", "Reply with text that matches", a.regex)->excludes(schema, grammar),
-           syntax.Name("--tools", "FILE", "The functions that the model may call, as JSON", a.tools),
+           pattern->excludes(schema, grammar),
+           tools,
            syntax.Text("--tool-choice", "CHOICE", "auto, none, required, or a tool's name", a.tool_choice),
+           syntax.One("--parallel-tool-calls", "on|off", "off allows one call in a reply", take_parallel)->needs(tools),
            syntax.Flag("--parse-reply", "Keep reasoning apart from the answer, as the flags above do", a.parse_reply),
        }) {
     option->group("Structured output");
@@ -77,6 +90,10 @@ void DeclareServe(Syntax& syntax, Arguments& a) {
     s.drop_oldest = value == "drop-oldest";
     if (s.drop_oldest || value == "error") return;
     throw UsageError("--on-full needs error or drop-oldest, not \"" + OneLine(value) + "\".");
+  };
+  const auto take_state_memory = [&a](const std::string& value) {
+    const std::string flag = "--state-memory";
+    a.machine.Add("state_memory", IsNumber(value) ? NumberOf(flag, value) : BytesOf(flag, value));
   };
   syntax
       .Many("MODEL", "", "One or more, each as for `run`; NAME=MODEL renames one",
@@ -98,9 +115,10 @@ void DeclareServe(Syntax& syntax, Arguments& a) {
                          kYear),
            syntax.Within("--unload-after", "SECONDS", "Unload an idle model; 0 is never (default: 900)", s.unload_after,
                          0.0, kYear),
-           syntax.Within("--memory", "MB", "For all loaded models (default: what is free at the start)", s.memory_mb,
-                         1.0, 1e9),
-           syntax.Number("--state-memory", "BYTES", "For each model's contexts, running and cached", a.machine),
+           syntax.One("--memory", "SIZE", "For all loaded models, as in 8GB, or in MB (default: what is free)",
+                      [&s](const std::string& value) { s.memory_bytes = ServerMemoryOf(value); }),
+           syntax.One("--state-memory", "SIZE", "For each model's contexts, as in 2GB, or in bytes", take_state_memory),
+           syntax.Name("--chat-template", "FILE", "Use this Jinja template for the first model", a.template_file),
            syntax.One("--on-full", "error|drop-oldest", "For a chat that is too long, unless its request says",
                       take_policy),
        }) {
@@ -123,14 +141,20 @@ void DeclareList(Syntax& syntax, Arguments& /*arguments*/) { syntax.JsonFlag(); 
 void DeclareRemove(Syntax& syntax, Arguments& a) {
   syntax.Many("MODEL", "", "owner/repo, or owner/repo:QUANT for one file", [&a](const Values& all) { a.names = all; })
       ->expected(1, -1)
-      ->allow_extra_args()
-      ->required();
+      ->allow_extra_args();
+  syntax.Flag("--packed", "Remove all packed weights, which later starts make again", a.packed);
   syntax.JsonFlag();
 }
 
 void DeclareTokenize(Syntax& syntax, Arguments& a) {
   syntax.Model();
   syntax.Flag("--special", "Read the spellings of control tokens as those tokens", a.special);
+  syntax.JsonFlag();
+}
+
+void DeclareDetokenize(Syntax& syntax, Arguments& a) {
+  syntax.Model();
+  syntax.Flag("--special", "Spell out control tokens", a.special);
   syntax.JsonFlag();
 }
 
@@ -215,6 +239,8 @@ void DeclareDoctor(Syntax& syntax, Arguments& a) {
   syntax.Name("MODEL", "", "Also tell whether this model can run and fits in memory", a.model);
   syntax.JsonFlag();
   syntax.Planning();
+  syntax.Adapters();
+  syntax.Speculation();
 }
 
 struct CommandEntry {
@@ -224,13 +250,14 @@ struct CommandEntry {
   Command run;
 };
 
-constexpr std::array<CommandEntry, 14> kCommands = {{
+constexpr std::array<CommandEntry, 15> kCommands = {{
     {"run", "Chat, or answer a prompt once", DeclareRun, RunCommand},
     {"serve", "Serve the OpenAI and Anthropic APIs, and a chat page", DeclareServe, ServeCommand},
     {"pull", "Download a model, or bring it up to date", DeclarePull, PullCommand},
     {"list", "List the downloaded models", DeclareList, ListCommand},
     {"rm", "Remove downloaded models", DeclareRemove, RemoveCommand},
     {"tokenize", "Print the token ids of standard input", DeclareTokenize, TokenizeCommand},
+    {"detokenize", "Print the text of the token ids on standard input", DeclareDetokenize, DetokenizeCommand},
     {"template", "Print the prompt that a chat request makes", DeclareTemplate, TemplateCommand},
     {"embed", "Print a vector for each text", DeclareEmbed, EmbedCommand},
     {"rerank", "Sort texts by how well they answer a query", DeclareRerank, RerankCommand},

@@ -1,6 +1,7 @@
 // The commands, and what the command line gives them.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,7 +20,7 @@ struct ServeArguments {
   double timeout = 1800;      // seconds
   double unload_after = 900;  // seconds; 0 is never
   bool drop_oldest = false;
-  double memory_mb = 0;  // 0 is what the system has to spare
+  std::optional<uint64_t> memory_bytes;
 };
 
 struct NamedPath {
@@ -40,11 +41,14 @@ struct Arguments {
   std::vector<NamedPath> lora;
   std::optional<std::string> lora_scale;  // JSON
   std::optional<std::string> draft;
+  std::optional<std::string> draft_quant;
 
   std::optional<std::string> prompt;  // or the query
   std::vector<std::string> texts;
   std::optional<std::string> system;
   std::optional<std::string> conversation;  // a path
+  std::optional<std::string> template_file;
+  std::optional<std::string> template_variables;  // JSON
   bool raw = false;
   bool logprobs = false;
   bool think = false;  // whether --think was given
@@ -60,7 +64,7 @@ struct Arguments {
 
   bool special = false;
   bool plan = false;
-  std::optional<std::string> template_file;
+  bool packed = false;
   std::optional<std::string> against;
   std::vector<std::string> names;
 
@@ -78,6 +82,7 @@ void PullCommand(const Arguments& arguments);
 void ListCommand(const Arguments& arguments);
 void RemoveCommand(const Arguments& arguments);
 void TokenizeCommand(const Arguments& arguments);
+void DetokenizeCommand(const Arguments& arguments);
 void TemplateCommand(const Arguments& arguments);
 void EmbedCommand(const Arguments& arguments);
 void RerankCommand(const Arguments& arguments);

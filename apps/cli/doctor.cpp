@@ -182,7 +182,8 @@ void PrintReport(const Json& report) {
 }  // namespace
 
 void DoctorCommand(const Arguments& arguments) {
-  const bool has_options = arguments.machine.Dump() != "{}" || arguments.context || arguments.quant || arguments.kv;
+  const bool has_options = arguments.machine.Dump() != "{}" || arguments.context || arguments.quant || arguments.kv ||
+                           arguments.draft || !arguments.lora.empty();
   if (arguments.model.empty() && has_options) throw UsageError("The loading options need a MODEL to apply to.");
   Report findings;
   ExamineHub(findings);

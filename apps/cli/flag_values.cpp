@@ -10,18 +10,19 @@
 
 namespace lodger::app {
 
+bool IsNumber(const std::string& text) {
+  char* end = nullptr;
+  return std::isfinite(std::strtod(text.c_str(), &end)) && !text.empty() && *end == '\0';
+}
+
 // People also type ".5" and "+1".
 std::string NumberOf(const std::string& flag, const std::string& text) {
   if (const auto integer = ParseInteger(text.starts_with('+') ? text.substr(1) : text)) return std::to_string(*integer);
-  char* end = nullptr;
-  const double number = std::strtod(text.c_str(), &end);
-  if (text.empty() || *end != '\0' || !std::isfinite(number)) {
-    throw UsageError(flag + " needs a number, not \"" + OneLine(text) + "\".");
-  }
+  if (!IsNumber(text)) throw UsageError(flag + " needs a number, not \"" + OneLine(text) + "\".");
   // A double would change the digits of a long whole number, and the library quotes them when it refuses it.
   const size_t first = text.starts_with('-') ? 1 : 0;
   const bool whole = text[first] != '0' && text.find_first_not_of("0123456789", first) == std::string::npos;
-  return whole ? text : JsonNumber(number);
+  return whole ? text : JsonNumber(std::strtod(text.c_str(), nullptr));
 }
 
 const char* SwitchOf(const std::string& flag, const std::string& text) {
@@ -62,7 +63,7 @@ std::string LogitBiasOf(const std::vector<std::string>& values) {
 }
 
 // 1 GB is 1,000 MB, as in the sizes that the command prints. 1 G is 1 GiB, as in LODGER_CACHE_SIZE.
-std::string BytesOf(const std::string& flag, const std::string& text) {
+std::string BytesOf(const std::string& flag, const std::string& text, const char* bare_unit) {
   constexpr std::string_view kPrefixes = "kmgt";
   constexpr double kMost = 1e18;
   const std::string digits = text.substr(0, text.find_first_not_of("0123456789."));
@@ -76,10 +77,26 @@ std::string BytesOf(const std::string& flag, const std::string& text) {
   const bool known = unit.empty() ? digits.find('.') == std::string::npos
                                   : power != std::string_view::npos && (unit.size() == 1 || unit.substr(1) == "i");
   if (digits.empty() || *end != '\0' || !known || bytes > kMost) {
-    throw UsageError(flag + " needs a number of bytes, or a size such as 4GB or 512MiB, not \"" + OneLine(text) +
-                     "\".");
+    throw UsageError(flag + " needs a number of " + bare_unit + ", or a size such as 4GB or 512MiB, not \"" +
+                     OneLine(text) + "\".");
   }
   return std::to_string(std::llround(bytes));
+}
+
+uint64_t ServerMemoryOf(const std::string& text) {
+  const double bytes =
+      IsNumber(text) ? 1e6 * std::strtod(text.c_str(), nullptr) : std::stod(BytesOf("--memory", text, "MB"));
+  if (bytes >= 1e6 && bytes <= 1e15) return static_cast<uint64_t>(bytes);
+  throw UsageError("--memory needs from 1 MB to 1,000 TB, not " + OneLine(text) + ". A bare number is in MB.");
+}
+
+std::string ObjectOf(const std::string& flag, const std::string& text) {
+  try {
+    if (Json::Parse(CheckedText(flag, text), flag, 1).is_object()) return text;
+  } catch (const Failure& failure) {
+    throw UsageError(failure.what());
+  }
+  throw UsageError(flag + R"( needs a JSON object, such as {"name": "value"}, not )" + OneLine(text) + ".");
 }
 
 NamedPath NamedPathOf(const std::string& word, const std::string& wanted) {

@@ -2,12 +2,14 @@
 #include <algorithm>
 
 #include "cli/commands.h"
+#include "cli/library.h"
 #include "cli/locate.h"
 #include "common/failure.h"
 #include "common/output.h"
 #include "common/text.h"
 #include "hub/hub.h"
 #include "hub/settings.h"
+#include "os/files.h"
 
 namespace lodger::app {
 namespace {
@@ -30,6 +32,17 @@ std::vector<hub::Name> WithoutOverlaps(const std::vector<hub::Name>& names) {
     kept.push_back(name);
   }
   return kept;
+}
+
+// Gives the bytes freed. Only the library knows where it keeps them.
+uint64_t RemovePackedWeights() {
+  const std::string folder = Json::Parse(Unbroken(Doctor), "The library's report")["cache"]["folder"].Text();
+  if (folder.empty()) return 0;
+  uint64_t bytes = 0;
+  for (const std::string& name : os::ListFolder(folder)) {
+    if (name.ends_with(".pack") || name.ends_with(".seen")) bytes += os::Remove(folder + "/" + name);
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -62,15 +75,21 @@ void ListCommand(const Arguments& arguments) {
 }
 
 void RemoveCommand(const Arguments& arguments) {
+  if (arguments.names.empty() && !arguments.packed) throw UsageError("MODEL is required, or --packed.");
   std::vector<hub::Name> names;
   names.reserve(arguments.names.size());
   for (const std::string& text : arguments.names) names.push_back(RequireName(text));
   for (const hub::Name& name : names) hub::RequireInCache(name);
   uint64_t freed = 0;
-  for (const hub::Name& name : WithoutOverlaps(names)) {
-    const uint64_t bytes = hub::RemoveFromCache(name);
-    Note("Removed " + name.Text() + ", which frees " + ByteSize(bytes) + ".");
+  const auto report = [&](const std::string& what, uint64_t bytes) {
+    Note("Removed " + what + ", which frees " + ByteSize(bytes) + ".");
     freed += bytes;
+  };
+  for (const hub::Name& name : WithoutOverlaps(names)) report(name.Text(), hub::RemoveFromCache(name));
+  if (arguments.packed) {
+    report("all packed weights", RemovePackedWeights());
+  } else {
+    Note("A model that has run also leaves packed weights. `lodger rm --packed` removes those of all models.");
   }
   if (arguments.json) PrintJson(JsonObject().Add("freed_bytes", std::to_string(freed)).Dump());
 }

@@ -35,6 +35,15 @@ std::string ReadText(const std::string& path) {
   return CleanTextFile(path == "-" ? ReadStandardInput() : os::ReadFile(path, kMaxInputBytes), SourceName(path));
 }
 
+std::string ReadChatTemplate(const std::string& path) {
+  std::string jinja = ReadText(path);
+  // The library would take such a text for the name of one of a model's templates.
+  if (jinja.find("{{") == std::string::npos && jinja.find("{%") == std::string::npos) {
+    throw Failure(SourceName(path) + " is not a chat template: it has no {{ }} and no {% %}.");
+  }
+  return jinja;
+}
+
 std::string SourceName(const std::string& path) { return path == "-" ? kStandardInput : path; }
 
 }  // namespace lodger::app

@@ -1,6 +1,5 @@
 #include "cli/library.h"
 
-#include <array>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
@@ -14,14 +13,11 @@ namespace lodger::app {
 namespace {
 
 constexpr std::chrono::milliseconds kInterval{50};
-constexpr std::array kOptionKeys = {
-    "threads",           "context",    "quant",    "kv",        "cache_dir",      "max_tokens",
-    "temperature",       "top_k",      "top_p",    "min_p",     "repeat_penalty", "presence_penalty",
-    "frequency_penalty", "logit_bias", "seed",     "stop",      "top_logprobs",   "prompt",
-    "generate",          "depth",      "parallel", "repeat",    "state_memory",   "truncate",
-    "prompt_name",       "think",      "schema",   "grammar",   "regex",          "tools",
-    "tool_choice",       "on_full",    "draft",    "speculate", "gpu_memory",     "lora",
-    "lora_scale"};
+constexpr std::string_view kOptionKeys =
+    "threads context quant kv cache_dir gpu_memory state_memory lora lora_scale draft draft_quant speculate "
+    "max_tokens temperature top_k top_p min_p repeat_penalty presence_penalty frequency_penalty logit_bias seed stop "
+    "ignore_eos top_logprobs think on_full schema grammar regex tools tool_choice parallel_tool_calls "
+    "prompt generate depth parallel repeat truncate prompt_name";
 
 class Watcher {
  public:
@@ -98,7 +94,7 @@ Json Load(const Model& model) {
 }
 
 std::string WithFlagNames(std::string message) {
-  for (const std::string_view key : kOptionKeys) {
+  for (const std::string& key : Split(kOptionKeys, ' ')) {
     const std::string quoted = JsonString(key);
     const size_t at = message.find(quoted);
     if (at >= message.find(", not ")) continue;  // the rest quotes the user's own value

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <vector>
 
+#include "cli/flag_values.h"
 #include "cli/library.h"
 #include "common/text.h"
 #include "os/files.h"
@@ -74,7 +75,7 @@ std::string LoadingOptions(const Arguments& arguments, const std::optional<std::
                            const std::optional<Weights>& draft = std::nullopt) {
   JsonObject options = arguments.machine;
   if (!arguments.lora.empty()) options.Add("lora", LoraOption(arguments));
-  if (arguments.draft) options.Add("draft", JsonString(draft ? draft->path : *arguments.draft));
+  if (arguments.draft) options.Add("draft", JsonString(CheckedText("--draft", draft ? draft->path : *arguments.draft)));
   if (draft && draft->quant) options.Add("draft_quant", JsonString(*draft->quant));
   if (arguments.context) options.Add("context", *arguments.context);
   if (arguments.kv) options.Add("kv", JsonString(*arguments.kv));
@@ -89,14 +90,17 @@ std::optional<std::string> QuantToApply(const Arguments& arguments, const hub::N
   return arguments.quant && Lowercase(*arguments.quant) != Lowercase(name.quant) ? arguments.quant : std::nullopt;
 }
 
-// The library judges a folder's settings before it looks for weights, so a model that cannot run costs no download.
+// The library judges a folder's settings and its tokenizer without weights, so a model that cannot run costs none.
 void RefuseUnsupported(const std::string& folder, const hub::Name& name) {
   try {
-    Model(folder).Load();
+    const Model model(folder);
+    if (os::Exists(folder + "/tokenizer.json")) model.Tokenize("");
+    model.Load();
   } catch (const Error& error) {
     if (error.code() != LODGER_ERROR_UNSUPPORTED) return;
     std::string message = error.what();
-    if (message.starts_with(folder)) message.replace(0, folder.size(), name.repository);
+    if (const size_t at = message.find(folder); at != std::string::npos)
+      message.replace(at, folder.size(), name.repository);
     throw Failure(message + " Its weights were not downloaded.");
   }
 }
@@ -166,7 +170,7 @@ Location LocateModel(const Arguments& arguments, hub::Need need) {
   if (arguments.draft) HubNameOf(*arguments.draft);
   const Weights model = FindWeights(arguments, need);
   std::optional<Weights> draft;
-  if (arguments.draft) draft = FindWeights({.model = *arguments.draft}, need);
+  if (arguments.draft) draft = FindWeights({.model = *arguments.draft, .quant = arguments.draft_quant}, need);
   return {model.path, LoadingOptions(arguments, model.quant, draft)};
 }
 

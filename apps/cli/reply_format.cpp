@@ -1,6 +1,11 @@
 #include "cli/reply_format.h"
 
+#include <algorithm>
+#include <array>
+
 #include "cli/input.h"
+#include "cli/library.h"
+#include "cli/reply.h"
 #include "common/failure.h"
 #include "common/output.h"
 #include "common/text.h"
@@ -51,14 +56,20 @@ std::string ToolChoice(const std::string& choice) {
   return choice == "auto" || choice == "none" || choice == "required" ? JsonString(choice) : NamedToolChoice(choice);
 }
 
+// Rendering checks a whole request, and needs no model. So a slip in a flag costs neither a download nor a load.
+void CheckRequestOptions(JsonObject request) {
+  request.Add("messages", "[" + Message("user", "") + "]").Add("chat_template", R"("{{ 1 }}")");
+  WithFlags([&] { RenderWithoutModel(request.Dump()); });
+}
+
 }  // namespace
 
 JsonObject ReplyOptions(const Arguments& arguments) {
   if (arguments.tool_choice && !arguments.tools) throw UsageError("--tool-choice needs --tools.");
-  if (arguments.tools == "-" && (arguments.schema == "-" || arguments.grammar == "-")) {
-    throw UsageError("Only one file can be standard input.");
-  }
+  const std::array files = {arguments.tools, arguments.schema, arguments.grammar, arguments.template_file};
+  if (std::count(files.begin(), files.end(), "-") > 1) throw UsageError("Only one file can be standard input.");
   JsonObject request = arguments.request;
+  if (arguments.template_variables) request.Add("chat_template_kwargs", *arguments.template_variables);
   if (arguments.schema) AddSchema(*arguments.schema, request);
   if (arguments.grammar) {
     request.Add("grammar", JsonString(ReadFilled(*arguments.grammar, R"(a GBNF grammar, such as root ::= "yes",)")));
@@ -69,6 +80,8 @@ JsonObject ReplyOptions(const Arguments& arguments) {
   if (!arguments.raw && (arguments.parse_reply || arguments.constrained() || arguments.tools)) {
     request.Add("parse_reply", "true");
   }
+  CheckRequestOptions(request);
+  if (arguments.template_file) request.Add("chat_template", JsonString(ReadChatTemplate(*arguments.template_file)));
   return request;
 }
 

@@ -1,4 +1,4 @@
-// The flags that say what a reply may be: a schema, a grammar, a pattern or calls of tools.
+// The flags that shape a reply: a schema, a grammar, a pattern, tools or a chat template.
 #pragma once
 
 #include "cli/commands.h"
@@ -6,7 +6,7 @@
 
 namespace lodger::app {
 
-// The options of each reply, with what those flags and their files add.
+// The options of each reply, with what those flags and their files add, once the library has checked them.
 JsonObject ReplyOptions(const Arguments& arguments);
 
 }  // namespace lodger::app

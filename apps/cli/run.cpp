@@ -39,6 +39,8 @@ std::string ReadPrompt(const Arguments& arguments) {
 void RefuseIdleFlags(const Arguments& arguments, bool chat) {
   for (const auto& [flag, given] : {std::pair{"--system", arguments.system.has_value()},
                                     {"--think", arguments.think},
+                                    {"--chat-template", arguments.template_file.has_value()},
+                                    {"--chat-template-kwargs", arguments.template_variables.has_value()},
                                     {"--conversation", arguments.conversation.has_value()},
                                     {"--tools", arguments.tools.has_value()},
                                     {"--parse-reply", arguments.parse_reply}}) {
@@ -52,12 +54,6 @@ void RefuseIdleFlags(const Arguments& arguments, bool chat) {
   }
 }
 
-// Rendering checks a whole request, and needs no model. So a slip in a flag costs neither a download nor a load.
-void CheckRequestOptions(JsonObject request) {
-  request.Add("messages", "[" + Message("user", "") + "]").Add("chat_template", R"("{{ 1 }}")");
-  WithFlags([&] { RenderWithoutModel(request.Dump()); });
-}
-
 std::string ResultOf(const Reply& reply, const Arguments& arguments, const Json& restored) {
   JsonObject result;
   result.Add("text", JsonString(reply.text)).Add("tokens", JsonArray(reply.tokens));
@@ -68,11 +64,11 @@ std::string ResultOf(const Reply& reply, const Arguments& arguments, const Json&
         JsonObject().Add("id", JsonString(id)).Add("name", JsonString(name)).Add("arguments", JsonString(text)).Dump());
   }
   result.Add("reasoning", JsonString(reply.reasoning)).Add("tool_calls", JsonArray(calls));
-  for (const char* key :
-       {"finish_reason", "context_full", "prompt_tokens", "cached_tokens", "device", "seed", "timings"}) {
+  for (const char* key : {"finish_reason", "stop_sequence", "context_full", "prompt_tokens", "cached_tokens", "device",
+                          "seed", "timings"}) {
     result.Add(key, reply.last_event[key].Dump());
   }
-  for (const char* key : {"dropped_messages", "drafted_tokens", "accepted_tokens"}) {
+  for (const char* key : {"reasoning_tokens", "dropped_messages", "drafted_tokens", "accepted_tokens"}) {
     result.Add(key, std::to_string(reply.last_event[key].Count()));
   }
   if (arguments.conversation) {
@@ -88,15 +84,16 @@ void RunCommand(const Arguments& arguments) {
   const bool chat = !arguments.prompt && os::IsTerminal(os::Standard::kInput);
   RefuseIdleFlags(arguments, chat);
   const JsonObject options = ReplyOptions(arguments);
-  CheckRequestOptions(options);
   HubNameOf(arguments.model);  // a wrong path is reported before any wait for the prompt
   if (arguments.conversation) CheckConversationFile(*arguments.conversation);
   const std::string prompt = chat ? "" : ReadPrompt(arguments);
 
   const Model model = OpenModel(arguments, hub::Need::kWeights);
   const Json description = Load(model);
-  if (!arguments.raw && !description["has_chat_template"].Flag()) {
-    throw Failure(arguments.model + " has no chat template. Give a prompt with --raw, and the model will continue it.");
+  if (!arguments.raw && !arguments.template_file && !description["has_chat_template"].Flag()) {
+    throw Failure(
+        arguments.model +
+        " has no chat template. Give one with --chat-template, or a prompt with --raw, which the model continues.");
   }
   if (chat) return Chat(model, description, arguments, options);
 

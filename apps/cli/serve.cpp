@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/flag_values.h"
+#include "cli/input.h"
 #include "cli/library.h"
 #include "cli/locate.h"
 #include "common/output.h"
@@ -100,6 +101,7 @@ void ServeCommand(const Arguments& arguments) {
     Note("Warning: anyone who can reach " + host + " can use this server. Set LODGER_API_KEY or --api-key.");
   }
   std::vector<server::ServedModel> models = NameModels(arguments.names);
+  if (arguments.template_file) models.front().chat_template = ReadChatTemplate(*arguments.template_file);
   // The port is taken first, so that a slip costs no download.
   auto listener = std::make_unique<server::HttpServer>(host, options.port, LimitsOf(options));
   Arguments loading = arguments;
@@ -111,9 +113,7 @@ void ServeCommand(const Arguments& arguments) {
   }
 
   server::Metrics metrics;
-  std::optional<uint64_t> memory_bytes;
-  if (options.memory_mb > 0) memory_bytes = static_cast<uint64_t>(options.memory_mb * 1e6);
-  server::ModelPool pool(std::move(models), memory_bytes, metrics);
+  server::ModelPool pool(std::move(models), options.memory_bytes, metrics);
   pool.Acquire(pool.models().front(), os::ThrowIfInterrupted,
                [](const Model& model) { Watch(model, "Loading", [&] { model.Load(); }); });
   server::Workload workload{pool, metrics, static_cast<size_t>(options.max_requests), Seconds(options.timeout)};

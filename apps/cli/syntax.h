@@ -151,7 +151,10 @@ class Syntax {
   }
 
   void Speculation() {
-    Name("--draft", "MODEL", "A small model with the same vocabulary, which guesses ahead", arguments_.draft)
+    CLI::Option* draft =
+        Name("--draft", "MODEL", "A small model with the same vocabulary, which guesses ahead", arguments_.draft);
+    Name("--draft-quant", "Q", "As --quant, for that model", arguments_.draft_quant)
+        ->needs(draft->group(kLoading))
         ->group(kLoading);
     String("--speculate", "auto|off", "Guess tokens ahead; no reply changes on the CPU (default: auto)",
            arguments_.machine)

@@ -1,4 +1,4 @@
-// tokenize and template.
+// tokenize, detokenize and template.
 #include "cli/commands.h"
 #include "cli/input.h"
 #include "cli/library.h"
@@ -29,12 +29,31 @@ std::string Render(const Arguments& arguments) {
   const std::string request = ReadText(path);
   if (Trimmed(request).empty()) throw Failure(SourceName(path) + R"( is empty. Write {"messages": [...]} in it.)");
   if (!arguments.template_file) return OpenModel(arguments, hub::Need::kText).RenderPrompt(request);
-  const std::string jinja = ReadText(*arguments.template_file);
-  // The library would take such a text for the name of one of a model's templates.
-  if (jinja.find("{{") == std::string::npos && jinja.find("{%") == std::string::npos) {
-    throw Failure(SourceName(*arguments.template_file) + " is not a chat template: it has no {{ }} and no {% %}.");
+  return RenderWithoutModel(WithTemplate(request, SourceName(path), ReadChatTemplate(*arguments.template_file)));
+}
+
+// Numbers with spaces or commas between them, or the JSON of `tokenize` or `run`.
+std::vector<int32_t> ReadIds() {
+  constexpr const char* kGaps = " \t\n,[]";
+  std::string text = ReadText("-");
+  if (Trimmed(text).starts_with('{')) {
+    const Json tokens = Json::Parse(text, kStandardInput, 2)["tokens"];
+    if (!tokens.is_array())
+      throw Failure(R"(Standard input has no "tokens". Give the ids as an array under that key.)");
+    text = tokens.Dump();
   }
-  return RenderWithoutModel(WithTemplate(request, SourceName(path), jinja));
+  std::vector<int32_t> ids;
+  for (size_t end = 0, at = 0; (at = text.find_first_not_of(kGaps, end)) != std::string::npos;) {
+    end = text.find_first_of(kGaps, at);
+    const std::string word = text.substr(at, end - at);
+    const int64_t id = ParseInteger(word).value_or(-1);
+    if (id < 0 || id > INT32_MAX) {
+      throw Failure("Standard input has \"" + OneLine(word, 40) +
+                    "\", which is not a token id. Give whole numbers, with spaces or commas between them.");
+    }
+    ids.push_back(static_cast<int32_t>(id));
+  }
+  return ids;
 }
 
 }  // namespace
@@ -44,6 +63,13 @@ void TokenizeCommand(const Arguments& arguments) {
   const std::vector<int32_t> ids = model.Tokenize(ReadStandardInput(), arguments.special ? LODGER_TOKENS_SPECIAL : 0);
   if (arguments.json) return PrintJson(JsonObject().Add("tokens", "[" + JoinIds(ids, ',') + "]").Dump());
   Print(JoinIds(ids, ' ') + "\n");
+}
+
+void DetokenizeCommand(const Arguments& arguments) {
+  const Model model = OpenModel(arguments, hub::Need::kText);
+  const std::string text = model.Detokenize(ReadIds(), arguments.special ? LODGER_TOKENS_SPECIAL : 0);
+  if (arguments.json) return PrintJson(JsonObject().Add("text", JsonString(text)).Dump());
+  Print(text);
 }
 
 void TemplateCommand(const Arguments& arguments) {

@@ -79,6 +79,21 @@ bool NeedsBlob(const CachedRepository& cache, const std::string& commit, const R
   return true;
 }
 
+bool IsSettingsFile(std::string_view path) { return path == "config.json" || IsTaskFile(path); }
+
+// The settings come first, since a tokenizer can have tens of megabytes.
+void CheckSmallFiles(const CachedRepository& cache, const Listing& files, const FileReader& read,
+                     const ConfigCheck& check) {
+  const os::Draft folder(cache.LockPath(files.front()));
+  for (const auto is_wanted : {IsSettingsFile, IsTokenizerFile}) {
+    for (const RepositoryFile& file : files) {
+      if (is_wanted(file.path) && file.size <= kMaxIndexBytes)
+        os::WriteFile(folder.path() + "/" + file.path, read(file));
+    }
+    check(folder.path());
+  }
+}
+
 struct Removal {
   bool everything = true;
   std::vector<std::pair<std::string, Listing>> files;  // by commit
@@ -146,15 +161,7 @@ LocalModel Pull(const Name& name, Need need, bool verify, const Approval& approv
   };
   const Selection selection = Select(listing, false, name, need, read);
   approve(!selection.gguf.empty());
-  for (const RepositoryFile& config : selection.files) {
-    if (!check || need == Need::kText || config.path != "config.json") continue;
-    // Named by the contents, so processes can share it.
-    const std::string folder = cache.LockPath(config) + "." + commit.substr(0, 8) + ".check";
-    for (const RepositoryFile& file : selection.files) {
-      if (file.path == config.path || IsTaskFile(file.path)) os::WriteFile(folder + "/" + file.path, read(file));
-    }
-    check(folder);
-  }
+  if (check && need != Need::kText && selection.gguf.empty()) CheckSmallFiles(cache, selection.files, read, check);
 
   Listing needed;
   uint64_t bytes = 0;

@@ -22,7 +22,8 @@ std::optional<LocalModel> FindCached(const Name& name, Need need);
 // Called once it is known which kind of model the name stands for, and before its weights are downloaded.
 using Approval = std::function<void(bool is_gguf)>;
 
-// Called next, if the weights are safetensors, with a folder that holds only the model's config.json and task files.
+// Called next, if the weights are safetensors, with a folder that holds only the model's config.json and task files,
+// and again when its tokenizer has been added.
 using ConfigCheck = std::function<void(const std::string& folder)>;
 
 // Downloads what the latest commit has and the cache lacks. With `verify`, also replaces cached files that are damaged.

@@ -31,10 +31,20 @@ class Busy : public os::NetworkError {
   milliseconds wait_;
 };
 
-// "https://host:port". The rest of a URL may be signed, so messages show no more than this.
+// "https://host:port". The rest of a URL may be signed.
 std::string Origin(const std::string& url) {
   return Lowercase(url.substr(0, url.find_first_of("/?#", url.find("://") + 3)));
 }
+
+// For messages, which people paste into reports.
+std::string WithoutPassword(std::string url) {
+  const size_t start = url.find("://") + 3;
+  if (const size_t at = Origin(url).rfind('@'); at != std::string::npos && at >= start)
+    url.erase(start, at + 1 - start);
+  return OneLine(url);
+}
+
+std::string ShownOrigin(const std::string& url) { return WithoutPassword(Origin(url)); }
 
 std::string PercentEncoded(std::string_view path) {
   std::string out;
@@ -82,7 +92,7 @@ Remote::Remote(std::string repository)
 std::string Remote::LatestCommit() {
   std::string text;
   GetText(endpoint_ + "/api/models/" + repository_ + "/revision/main", text);
-  const std::string source = "The answer of " + Origin(endpoint_) + " about " + repository_;
+  const std::string source = "The answer of " + ShownOrigin(endpoint_) + " about " + repository_;
   std::string commit = Json::Parse(text, source, 1)["sha"].Text();
   if (!IsHash(commit, 40)) throw Failure(source + " names no commit. Check HF_ENDPOINT.");
   return commit;
@@ -134,7 +144,7 @@ os::HttpResponse Remote::Get(std::string url, uint64_t offset, const os::HttpCli
   const auto is_success = [](const os::HttpResponse& response) { return response.status / 100 == 2; };
   for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
     if (endpoint_.starts_with("https:") && !Origin(url).starts_with("https:")) {
-      throw Failure("The hub pointed to " + OneLine(Origin(url)) + ", which is not encrypted, so it was not asked.");
+      throw Failure("The hub pointed to " + ShownOrigin(url) + ", which is not encrypted, so it was not asked.");
     }
     std::vector<std::string> headers = {std::string("User-Agent: lodger/") + lodger_version()};
     if (offset > 0) headers.push_back("Range: bytes=" + std::to_string(offset) + "-");
@@ -145,13 +155,14 @@ os::HttpResponse Remote::Get(std::string url, uint64_t offset, const os::HttpCli
         receive(so_far, is_success(so_far) ? piece : "");
       });
     } catch (const os::NetworkError& error) {
-      throw os::NetworkError("Cannot download from " + OneLine(Origin(url)) + ": " + error.what(), error.may_pass());
+      throw os::NetworkError("Cannot download from " + ShownOrigin(url) + ": " + error.what(), error.may_pass());
     }
     if (is_success(response)) return response;
     if (response.redirect.empty()) FailWithStatus(response, url);
     url = response.redirect;
   }
-  throw Failure(Origin(endpoint_) + " redirected more than " + Grouped(kMaxRedirects) + " times. Check HF_ENDPOINT.");
+  throw Failure(ShownOrigin(endpoint_) + " redirected more than " + Grouped(kMaxRedirects) +
+                " times. Check HF_ENDPOINT.");
 }
 
 os::HttpResponse Remote::GetText(const std::string& url, std::string& text) {
@@ -171,15 +182,15 @@ void Remote::FailWithStatus(const os::HttpResponse& response, const std::string&
   const int status = response.status;
   const std::string message = response.Header("x-error-message");
   const std::string answer =
-      OneLine(Origin(url)) + " answered " + std::to_string(status) + (message.empty() ? "" : ": " + OneLine(message));
+      ShownOrigin(url) + " answered " + std::to_string(status) + (message.empty() ? "" : ": " + OneLine(message));
   if (status == 408 || status == 429 || status >= 500) {
     const int64_t seconds = ParseInteger(response.Header("retry-after")).value_or(0);
     throw Busy(answer + ".", std::chrono::seconds(std::clamp<int64_t>(seconds, 0, kMaxRetryAfterSeconds)));
   }
   const std::string log_in = token_.empty() ? "set HF_TOKEN" : "check that your token (HF_TOKEN) may read it";
   if (response.Header("x-error-code") == "GatedRepo") {
-    throw Failure(repository_ + " is gated. Accept its terms at " + endpoint_ + "/" + repository_ + ", and " + log_in +
-                  ".");
+    throw Failure(repository_ + " is gated. Accept its terms at " + WithoutPassword(endpoint_) + "/" + repository_ +
+                  ", and " + log_in + ".");
   }
   if (status == 401 || status == 403 || status == 404) {
     throw Failure(repository_ + " was not found on the hub, or is not open to you (" + answer +

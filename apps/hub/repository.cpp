@@ -172,6 +172,10 @@ bool IsTaskFile(std::string_view path) {
          (path.ends_with("_Pooling/config.json") && path.find('/') == path.rfind('/'));
 }
 
+bool IsTokenizerFile(std::string_view path) {
+  return path == "tokenizer.json" || path == "tokenizer_config.json" || path == "special_tokens_map.json";
+}
+
 std::vector<GgufModel> GgufModels(const Listing& listing) {
   constexpr std::string_view kEnding = ".gguf";
   std::map<std::pair<std::string, size_t>, std::map<std::string, RepositoryFile>> groups;

@@ -38,6 +38,7 @@ bool IsSafePath(std::string_view path);
 
 // Whether it is one of sentence-transformers' settings, which make a model one of embeddings and say how it pools.
 bool IsTaskFile(std::string_view path);
+bool IsTokenizerFile(std::string_view path);
 
 // One model among a repository's GGUF files.
 struct GgufModel {

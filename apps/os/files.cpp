@@ -4,34 +4,19 @@
 #include "os/primitives.h"
 
 namespace lodger::app::os {
-namespace {
 
-// A name beside `path` for a file in the making. Whatever still has that name at the end is removed.
-class Draft {
- public:
-  explicit Draft(const std::string& path) : path_(path + "." + std::to_string(ProcessNumber()) + ".tmp") {
-    MakeFoldersFor(path_);
-    Clear();
+Draft::Draft(const std::string& path) : path_(path + "." + std::to_string(ProcessNumber()) + ".tmp") {
+  MakeFoldersFor(path_);
+  Clear();
+}
+
+void Draft::Clear() const noexcept {
+  try {
+    Remove(path_);
+  } catch (const std::exception&) {
+    // If that matters, the attempt to write there says why.
   }
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
-  ~Draft() { Clear(); }
-
-  const std::string& path() const { return path_; }
-
- private:
-  void Clear() const noexcept {
-    try {
-      RemoveEntry(path_);
-    } catch (const std::exception&) {
-      // If that matters, the attempt to write there says why.
-    }
-  }
-
-  std::string path_;
-};
-
-}  // namespace
+}
 
 std::vector<std::string> ListTree(const std::string& folder) {
   std::vector<std::string> paths;

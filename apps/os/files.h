@@ -58,6 +58,22 @@ void Rename(const std::string& from, const std::string& to);
 // Removes a file, a link or a whole folder, if it is there, and gives the bytes freed.
 uint64_t Remove(const std::string& path);
 
+// A name beside `path` for a file or a folder in the making. Whatever still has that name at the end is removed.
+class Draft {
+ public:
+  explicit Draft(const std::string& path);
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() { Clear(); }
+
+  const std::string& path() const { return path_; }
+
+ private:
+  void Clear() const noexcept;
+
+  std::string path_;
+};
+
 class File {
  public:
   enum class Mode { kRead, kUpdate };  // kUpdate creates the file and its folders, and keeps what it holds

@@ -40,6 +40,8 @@ class Call {
   const ServedModel& Choose(const std::optional<std::string>& name, std::string_view task);
   // The chosen model, loaded if need be. It stays so until End.
   const Model& model();
+  // The chosen model without its weights.
+  ModelPool::Lease tokenizer() const { return workload_.pool.AcquireTokenizer(*served_); }
 
   const ServedModel& served() const { return *served_; }
   // Adds to one of the chosen model's metrics.

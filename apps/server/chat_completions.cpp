@@ -73,7 +73,10 @@ void ReadChatTools(Fields& body, Order& order) {
   std::vector<std::string> tools;
   for (Fields& tool : body.Objects("tools")) {
     tool.Choice("type", {"function"});
-    tools.push_back(JsonObject().Add("type", R"("function")").Add("function", tool.Required("function").Dump()).Dump());
+    JsonObject ours;
+    ours.Add("type", R"("function")").Add("function", tool.Required("function").Dump());
+    tool.Forward({"parameters"}, ours);  // out of place here, as the library will say
+    tools.push_back(ours.Dump());
   }
   const Json choice = body.Take("tool_choice");
   SetTools(tools, choice.is_null() ? std::nullopt : std::optional(choice.Dump()), body.Bool("parallel_tool_calls"),
@@ -86,7 +89,7 @@ Response ChatCompletions(const std::shared_ptr<Call>& call, Fields& body) {
   const ServedModel& model = call->Choose(body.String("model"), "generate");
   Order order = ReadChoiceOrder(body, model);
   ReadReasoningEffort(body, "reasoning_effort", model, order);
-  SetChat(body, ChatMessages(body), order);
+  SetChat(body, model, ChatMessages(body), order);
   ReadChatTools(body, order);
   const bool has_top = body.Integer("top_logprobs", 0, kMostTopLogprobs).has_value();
   const bool logprobs = body.Bool("logprobs").value_or(has_top);

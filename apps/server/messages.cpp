@@ -185,9 +185,9 @@ void ReadContextManagement(Fields& body) {
   management->RefuseOthers();
 }
 
-void ReadConversation(Fields& body, Order& order) {
+void ReadConversation(Fields& body, const ServedModel& model, Order& order) {
   const Transcript transcript = ReadMessages(body);
-  SetChat(body, transcript.Dump(), order);
+  SetChat(body, model, transcript.Dump(), order);
   if (transcript.ends_with_answer()) order.request.Add("continue_final_message", "true");
   ReadMessageTools(body, order);
   ReadOutputFormat(body, order);
@@ -208,7 +208,7 @@ Response Messages(const std::shared_ptr<Call>& call, Fields& body) {
   if (const Json stops = body.Take("stop_sequences"); !stops.is_null()) order.request.Add("stop", stops.Dump());
   order.names.emplace_back("stop", "stop_sequences");
   const bool hide_reasoning = ReadThinking(body, model, order);
-  ReadConversation(body, order);
+  ReadConversation(body, model, order);
   return Generate(call, order, std::make_unique<MessageWriter>(order.stream, model, hide_reasoning));
 }
 
@@ -217,7 +217,7 @@ Response CountMessageTokens(const std::shared_ptr<Call>& call, Fields& body) {
   Order order;
   ReadAdapter(body, model, order.request);
   ReadThinking(body, model, order);
-  ReadConversation(body, order);
+  ReadConversation(body, model, order);
   return {.body = JsonObject().Add("input_tokens", std::to_string(CountPromptTokens(*call, order))).Dump()};
 }
 

@@ -31,13 +31,15 @@ void Unlocked(std::unique_lock<std::mutex>& lock, const std::function<void()>& w
   work();
 }
 
-bool HasThinkSwitch(const Model& model) {
-  const auto prompt = [&](const char* think) {
-    return model.RenderPrompt(
-        JsonObject().Add("messages", R"([{"role":"user","content":"Hi"}])").Add("think", think).Dump());
-  };
+std::string SamplePrompt(const Model& model, const ServedModel& served, const char* think) {
+  JsonObject request;
+  served.AddMessages(R"([{"role":"user","content":"Hi"}])", request);
+  return model.RenderPrompt(request.Add("think", think).Dump());
+}
+
+bool HasThinkSwitch(const Model& model, const ServedModel& served) {
   try {
-    return prompt("true") != prompt("false");
+    return SamplePrompt(model, served, "true") != SamplePrompt(model, served, "false");
   } catch (const Error&) {
     return false;  // a chat request will get the template's own error
   }
@@ -48,6 +50,18 @@ void NoteNewWarnings(const Model& model, const ServedModel& served) {
   const std::vector<Json> known = served.description["warnings"].Items();
   for (const Json& warning : Json::Parse(model.Describe(R"({"brief":true})"), "The description")["warnings"].Items()) {
     if (std::ranges::count(known, warning.Text(), &Json::Text) == 0) Note(warning.Text());
+  }
+}
+
+std::unique_ptr<Model> OpenServed(const ServedModel& served, const std::string& options,
+                                  const std::function<void(const Model&)>& prepare) {
+  try {
+    auto model = std::make_unique<Model>(served.path, options);
+    prepare(*model);
+    return model;
+  } catch (const Error& error) {
+    Note(error.what());  // it names files, which are not the client's business
+    throw ApiError(503, "The model " + Quoted(served.id) + " could not be loaded. The server's log says why.");
   }
 }
 
@@ -63,9 +77,19 @@ void ServedModel::Describe() {
   description = Json::Parse(model.Describe(R"({"brief":true})"), "The model's description");
   if (!description["runnable"].Flag()) throw Failure(description["problem"].Text());
   task = description["task"].Text();
-  has_think_switch = HasThinkSwitch(model);
+  if (chat_template && task != "generate") {
+    throw UsageError("--chat-template is for the first model, but " + Quoted(id) +
+                     " cannot chat. Put one that can first.");
+  }
+  if (chat_template) SamplePrompt(model, *this, "null");  // a slip in it stops the start
+  has_think_switch = HasThinkSwitch(model, *this);
   adapters.clear();
   for (const Json& adapter : description["lora"].Items()) adapters.push_back(adapter["name"].Text());
+}
+
+void ServedModel::AddMessages(const std::string& messages, JsonObject& request) const {
+  request.Add("messages", messages);
+  if (chat_template) request.Add("chat_template", JsonString(*chat_template));
 }
 
 std::optional<std::string> ServedModel::AdapterIn(std::string_view model_name) const {
@@ -75,7 +99,7 @@ std::optional<std::string> ServedModel::AdapterIn(std::string_view model_name) c
 }
 
 ModelPool::ModelPool(std::vector<ServedModel> models, std::optional<uint64_t> memory_bytes, Metrics& metrics)
-    : models_(std::move(models)), metrics_(metrics), slots_(models_.size()) {
+    : models_(std::move(models)), metrics_(metrics), slots_(models_.size()), tokenizers_(models_.size()) {
   const Json available = models_.front().description["memory"]["available_bytes"];
   memory_bytes_ = memory_bytes.value_or(available.is_null() ? UINT64_MAX : available.Count());
   for (const ServedModel& model : models_) {
@@ -165,6 +189,14 @@ ModelPool::Lease ModelPool::Acquire(const ServedModel& model, const std::functio
           }};
 }
 
+ModelPool::Lease ModelPool::AcquireTokenizer(const ServedModel& model) {
+  const std::lock_guard lock(tokenizer_mutex_);
+  TokenizerSlot& slot = tokenizers_[IndexOf(model)];
+  if (!slot.model) slot.model = OpenServed(model, "", [](const Model& opened) { opened.Tokenize(""); });
+  slot.last_use = Clock::now();
+  return slot.model;
+}
+
 // The model to unload next: an idle one before a busy one, and then the one that was used longest ago.
 std::optional<size_t> ModelPool::InTheWayOf(size_t index) const {
   const auto need = [&](size_t i) {
@@ -199,16 +231,11 @@ void ModelPool::Load(Lock& lock, size_t index, const std::function<void()>& chec
     Unload(lock, *other, "to make room for " + served.id);
   }
   std::unique_ptr<Model> model;
-  Unlocked(lock, [&] {
-    try {
-      model = std::make_unique<Model>(served.path, served.options);
-      load(*model);
-      NoteNewWarnings(*model, served);
-    } catch (const Error& error) {
-      Note(error.what());  // it names files, which are not the client's business
-      throw ApiError(503, "The model " + Quoted(served.id) + " could not be loaded. The server's log says why.");
-    }
-  });
+  const auto prepare = [&](const Model& opened) {
+    load(opened);
+    NoteNewWarnings(opened, served);
+  };
+  Unlocked(lock, [&] { model = OpenServed(served, served.options, prepare); });
   slots_[index].model = std::move(model);
   metrics_.Add(Metric::kModelLoaded, Label("model", served.id), 1);
   metrics_.Add(Metric::kModelLoads, Label("model", served.id), 1);
@@ -239,6 +266,10 @@ void ModelPool::MarkFailed(const ServedModel& model) {
 }
 
 void ModelPool::UnloadIdle(Clock::duration idle) {
+  for (TokenizerSlot& slot : tokenizers_) {
+    const std::lock_guard lock(tokenizer_mutex_);
+    if (Clock::now() - slot.last_use >= idle) slot.model.reset();
+  }
   Lock lock(mutex_);
   for (size_t index = 0; index < slots_.size() && !changing_; ++index) {
     const Slot& slot = slots_[index];

@@ -21,8 +21,9 @@ struct ServedModel {
   std::string id;
   std::vector<std::string> aliases;
   std::string path;
-  std::string options;       // for loading
-  bool drop_oldest = false;  // for a chat that has no "on_full"
+  std::string options;                       // for loading
+  bool drop_oldest = false;                  // for a chat that has no "on_full"
+  std::optional<std::string> chat_template;  // in place of the model's own
 
   // These come from Describe.
   Json description;
@@ -32,6 +33,8 @@ struct ServedModel {
 
   // Reads the model's files, but no weights. Throws Failure if it cannot run.
   void Describe();
+  // Makes `request` a chat with these messages, which are JSON.
+  void AddMessages(const std::string& messages, JsonObject& request) const;
   // Clients that can choose only a model name an adapter as MODEL:NAME.
   std::string IdWith(const std::string& adapter) const { return id + ":" + adapter; }
   std::optional<std::string> AdapterIn(std::string_view model_name) const;
@@ -53,6 +56,8 @@ class ModelPool {
   // Waits for the model, and calls `check` meanwhile, which throws to give up. `load` makes an open model ready.
   Lease Acquire(const ServedModel& model, const std::function<void()>& check,
                 const std::function<void(const Model&)>& load);
+  // The model with its tokenizer and no weights, which takes no other model's place.
+  Lease AcquireTokenizer(const ServedModel& model);
   // For the holder of a lease: the model's device has failed, so the next request loads it anew.
   void MarkFailed(const ServedModel& model);
   void UnloadIdle(Clock::duration idle);
@@ -72,6 +77,11 @@ class ModelPool {
     Json Activity() const;
   };
 
+  struct TokenizerSlot {
+    Lease model;
+    Clock::time_point last_use;
+  };
+
   size_t IndexOf(const ServedModel& model) const { return &model - models_.data(); }
   void WaitUntil(Lock& lock, const std::function<void()>& check, const std::function<bool()>& ready);
   std::optional<size_t> InTheWayOf(size_t index) const;
@@ -88,6 +98,9 @@ class ModelPool {
   std::condition_variable changed_;
   std::vector<Slot> slots_;
   bool changing_ = false;  // one thread at a time loads or unloads
+
+  std::mutex tokenizer_mutex_;
+  std::vector<TokenizerSlot> tokenizers_;
 };
 
 }  // namespace lodger::app::server

@@ -132,11 +132,12 @@ std::string Transcript::Dump() const {
   return JsonArray(items);
 }
 
-void SetChat(Fields& body, const std::string& messages, Order& order) {
+void SetChat(Fields& body, const ServedModel& model, const std::string& messages, Order& order) {
   for (const auto& [ours, theirs] : order.names) {
     if (ours == "think" && !body.Take("think").is_null()) Refuse(theirs, R"(does what "think" does. Give only one.)");
   }
-  order.request.Add("messages", messages).Add("parse_reply", "true");
+  model.AddMessages(messages, order.request);
+  order.request.Add("parse_reply", "true");
   body.Forward({"think", "documents", "chat_template_kwargs", "on_full"}, order.request);
   if (order.drop_oldest && body.Take("on_full").is_null()) order.request.Add("on_full", R"("drop-oldest")");
 }

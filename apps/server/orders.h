@@ -65,6 +65,6 @@ class Transcript {
 };
 
 // Adds a chat's messages, which are JSON, and the options of its template.
-void SetChat(Fields& body, const std::string& messages, Order& order);
+void SetChat(Fields& body, const ServedModel& model, const std::string& messages, Order& order);
 
 }  // namespace lodger::app::server

@@ -255,7 +255,7 @@ Response Responses(const std::shared_ptr<Call>& call, Fields& body) {
     reasoning->OnlyAs("mode", R"("standard")");
     reasoning->RefuseOthers();
   }
-  SetChat(body, ReadInput(body).Dump(), order);
+  SetChat(body, model, ReadInput(body).Dump(), order);
   ReadResponseTools(body, order);
   ReadTextFormat(body, order);
   ReadResponseLogprobs(body, order);

@@ -16,5 +16,6 @@ Response CountMessageTokens(const std::shared_ptr<Call>& call, Fields& body);
 Response Embeddings(const std::shared_ptr<Call>& call, Fields& body);
 Response Rerank(const std::shared_ptr<Call>& call, Fields& body);
 Response Tokenize(const std::shared_ptr<Call>& call, Fields& body);
+Response Detokenize(const std::shared_ptr<Call>& call, Fields& body);
 
 }  // namespace lodger::app::server

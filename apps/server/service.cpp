@@ -16,7 +16,7 @@ struct RouteEntry {
   Response (*post)(const std::shared_ptr<Call>&, Fields&) = nullptr;  // else it is a GET
 };
 
-constexpr std::array<RouteEntry, 11> kRoutes = {{
+constexpr std::array<RouteEntry, 12> kRoutes = {{
     {"/v1/chat/completions", ChatCompletions},
     {"/v1/completions", Completions},
     {"/v1/responses", Responses},
@@ -25,6 +25,7 @@ constexpr std::array<RouteEntry, 11> kRoutes = {{
     {"/v1/embeddings", Embeddings},
     {"/v1/rerank", Rerank},
     {"/tokenize", Tokenize},
+    {"/detokenize", Detokenize},
     {"/v1/models"},
     {"/health"},
     {"/metrics"},

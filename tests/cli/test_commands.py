@@ -39,6 +39,21 @@ def test_tokenize_reads_control_tokens_only_when_asked(lodger, model, tokenizer)
     assert lodger.json("tokenize", model, stdin=b"</s>")["tokens"] == [tokenizer.token_to_id(c) for c in "</s>"]
 
 
+def test_detokenize_takes_ids_in_each_form_that_the_command_prints(lodger, model, tokenizer):
+    text = "Žé 🙂\r\n"
+    ids = [*tokenizer.encode(text).ids, tokenizer.token_to_id("</s>")]
+    for form in (" ".join(map(str, ids)), "\r\n".join(map(str, ids)), json.dumps(ids), json.dumps({"tokens": ids})):
+        assert lodger("detokenize", model, stdin=form.encode("utf-16")).stdout == text.encode()
+    assert lodger.json("detokenize", model, "--special", stdin=str(ids).encode()) == {"text": text + "</s>"}
+    for wrong, cause in {
+        b"1 2.5": '"2.5"',
+        b"-1": '"-1"',
+        b"4294967297": "not a token id",
+        b"{}": 'no "tokens"',
+    }.items():
+        assert cause in lodger.error("detokenize", model, stdin=wrong)
+
+
 def test_a_template_file_takes_variables_and_keeps_numbers(lodger, tmp_path):
     (tmp_path / "t.jinja").write_text("{{ bos_token }}{{ tools | tojson }}")
     tools = [{"type": "function", "function": {"name": "f", "z": 1.0, "a": 10**18}}]

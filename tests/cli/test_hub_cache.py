@@ -124,6 +124,16 @@ def test_list_and_rm(lodger, hub, gguf_model, tmp_path):
     assert not list(tmp_path.glob("hf/hub/models--*"))
 
 
+def test_rm_frees_packed_weights_when_asked(lodger, hub, tmp_path):
+    lodger.environment["LODGER_CACHE"] = str(tmp_path / "ours")
+    lodger("run", "org/folder:q8_0", *ONE_TOKEN)
+    size = sum(path.stat().st_size for path in tmp_path.glob("ours/packed/*"))
+    (stranger := tmp_path / "ours/packed/notes.txt").touch()
+    assert b"lodger rm --packed" in lodger("rm", "org/folder").stderr
+    assert lodger.json("rm", "--packed") == {"freed_bytes": size} and size > 0
+    assert list(stranger.parent.iterdir()) == [stranger]
+
+
 @pytest.mark.parametrize("absent", ["org/other", "org/folder:Q8_0"])
 def test_rm_removes_nothing_if_a_name_is_wrong(lodger, hub, absent):
     lodger("pull", "org/folder")

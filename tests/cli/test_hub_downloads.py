@@ -11,7 +11,7 @@ import pytest
 
 from tests.cli import mock_hub
 from tests.cli.mock_hub import MockHub, Stall
-from tests.cli.tiny import TINY
+from tests.cli.tiny import TINY, UNIGRAM
 
 DEFAULT = "tiny-Q4_K_M.gguf"
 
@@ -63,6 +63,19 @@ def test_a_model_that_cannot_run_costs_no_download(lodger, hub, setting):
     assert hub.downloads() == ["config.json"]
     assert lodger.json("tokenize", "org/folder", stdin=b"I")["tokens"] == [40]
     assert (pulled(lodger, "org/folder") / "model.safetensors").exists()
+
+
+def test_a_tokenizer_that_cannot_be_read_costs_no_weights_and_the_check_leaves_nothing(lodger, hub, tmp_path):
+    hub.repositories["org/folder"]["tokenizer.json"] = UNIGRAM
+    assert "Unigram" in lodger.error("run", "org/folder", "hi")
+    assert "model.safetensors" not in hub.downloads()
+    assert not list(tmp_path.glob("hf/**/*.json"))
+
+
+def test_no_message_shows_the_password_of_a_mirror(lodger, hub):
+    lodger.environment["HF_ENDPOINT"] = hub.url.replace("//", "//me:secret@")
+    message = lodger.error("pull", "org/absent")
+    assert hub.url in message and "secret" not in message
 
 
 def test_quant_picks_a_file(lodger, hub):

@@ -92,6 +92,13 @@ def test_a_bad_file_is_refused(lodger, model, save, flag, content, status, cause
     assert cause in lodger.error("run", model, "Go.", flag, save(content), status=status)
 
 
+def test_a_reply_can_be_kept_to_one_call(run, save, tokenizer):
+    flags = ["--tools", save([FLAT]), "--tool-choice=required", "--max-tokens=400"]
+    flags += ["--logit-bias", f"{tokenizer.token_to_id('</s>')}=-100"]
+    calls = [run(*flags, "--parallel-tool-calls", switch).stdout.count(b"\n") for switch in ("off", "on")]
+    assert calls[0] == 1 < calls[1]
+
+
 def test_a_wrong_choice_is_refused_before_the_model_is_read(lodger, save):
     error = lodger.error("run", "absent.gguf", "Go.", "--tools", save([FLAT]), "--tool-choice", "vist", status=2)
     assert '--tool-choice names "vist"' in error
@@ -120,3 +127,4 @@ def test_reasoning_stays_in_a_free_reply_unless_that_is_parsed(lodger, thinker):
     for more, parts in (([], ("", "Z</think>")), (["--parse-reply"], ("Z", ""))):
         reply = lodger.json(*flags, *more)
         assert (reply["reasoning"], reply["text"]) == parts
+        assert reply["reasoning_tokens"] == (2 if more else 0)

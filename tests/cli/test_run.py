@@ -75,6 +75,13 @@ def test_stop_strings(lodger, model, tokenizer):
     only_z = f"{tokenizer.token_to_id('Z')}=100"
     result = lodger.json("run", model, "hi", "--logit-bias", only_z, "--stop", "[a,b]", "--stop", "ZZZ")
     assert (result["text"], len(result["tokens"]), result["finish_reason"]) == ("", 3, "stop")
+    assert result["stop_sequence"] == "ZZZ"
+
+
+def test_a_reply_can_go_on_past_its_end_token(tokens, tokenizer):
+    end = tokenizer.token_to_id("</s>")
+    assert tokens("--logit-bias", f"{end}=100") == [end]
+    assert tokens("--logit-bias", f"{end}=100", "--ignore-eos") == [end] * 40
 
 
 @pytest.mark.parametrize("flag", [("--quant", "q4_0"), ("--kv", "q8_0")])
@@ -135,11 +142,18 @@ def test_values_are_taken_as_they_were_typed(lodger, model, tokenizer, text):
         assert json.loads(lodger("run", model, "--max-tokens", 1, *words).stdout)["prompt_tokens"] == expected
 
 
-def test_a_model_without_a_template_needs_raw(lodger, model, tmp_path):
+def test_a_model_without_a_template_needs_one_or_raw(lodger, model, tmp_path):
     bare = shutil.copytree(model, tmp_path / "bare")
     (bare / "tokenizer_config.json").write_text("{}")
     assert "--raw" in lodger.error("run", bare, "hi")
     assert len(lodger.json("run", bare, "hi", "--raw", *GREEDY)["tokens"]) == 12
+
+    (tmp_path / "t.jinja").write_text("{{ mood }}: {{ messages[0].content }}")
+    own = ["--chat-template", "t.jinja", "--chat-template-kwargs", '{"mood": "Žé"}']
+    chat, raw = (
+        lodger.json("run", bare, *flags, *GREEDY, "--logprobs", 0) for flags in (["hi", *own], ["Žé: hi", "--raw"])
+    )
+    assert chat["logprobs"] == raw["logprobs"]
 
 
 def test_ctrl_c_exits_with_130(lodger, model):

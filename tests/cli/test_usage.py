@@ -6,7 +6,7 @@ import re
 import pytest
 
 COMMANDS = ["run", "pull", "list", "rm", "tokenize", "template", "inspect", "quantize", "perplexity", "bench"]
-COMMANDS += ["embed", "rerank"]
+COMMANDS += ["embed", "rerank", "detokenize", "doctor"]
 
 
 def test_help_lists_every_command_and_each_has_its_own(lodger):
@@ -63,6 +63,15 @@ def test_version(lodger):
         ("run M hi --no-cache --cache-dir c", "--no-cache"),
         ("run M hi --json=false", "json"),
         ("run M hi --draft M --speculate off", "--draft"),
+        ("run M hi --draft-quant q8_0", "--draft-quant requires --draft"),
+        ("run M hi --draft M --draft-quant q9_9", "q9_9"),
+        ("run M hi --chat-template t.jinja --raw", "--chat-template needs the chat template"),
+        ("run M hi --chat-template - --schema -", "Only one file"),
+        ("run M hi --chat-template-kwargs [1]", "needs a JSON object"),
+        ('run M hi --chat-template-kwargs {},"seed":1', "--chat-template-kwargs is not valid JSON"),
+        ("run M hi --parallel-tool-calls off", "--parallel-tool-calls requires --tools"),
+        ("run M hi --regex a --ignore-eos", "--ignore-eos cannot go with --regex"),
+        ("doctor --draft M", "need a MODEL"),
         ("run M hi --speculate always", "--speculate must be"),
         ("run M hi --gpu-memory 4 gigs", "gigs"),
         ("run M hi --gpu-memory 4X", "such as 4GB"),
@@ -101,9 +110,11 @@ def test_usage_error(lodger, model, line, cause):
     assert cause in lodger.error(*(model if word == "M" else word for word in line.split()), status=2)
 
 
-def test_empty_and_broken_arguments_are_named(lodger, model):
+def test_empty_and_broken_arguments_are_named(lodger, model, tmp_path):
+    (tmp_path / os.fsdecode(b"caf\xe9")).symlink_to(model)
     assert "MODEL is empty" in lodger.error("run", "", "hi", status=2)
     assert "PROMPT is not valid UTF-8" in lodger.error("run", model, b"caf\xe9", status=2)
+    assert "--draft is not valid UTF-8" in lodger.error("run", model, "hi", "--draft", b"caf\xe9", status=2)
     assert "empty" in lodger.error("run", model, "hi", "--stop", "", status=2)
 
 

@@ -27,6 +27,9 @@ CHAT_TEMPLATE = (
     "{% if add_generation_prompt %}<s>assistant\n{% endif %}"
 )
 
+# A tokenizer.json of a kind that Lodger does not read.
+UNIGRAM = b'{"model": {"type": "Unigram", "unk_id": 0, "vocab": [["<unk>", 0.0], ["a", -1.0]]}}'
+
 
 def write_thinker(folder: Path) -> Path:
     """TINY with tokens for reasoning, which its template opens. With THINK_Z it reasons "Z" and then answers."""

@@ -10,7 +10,7 @@ import pytest
 from lodger import LodgerError
 from lodger._hub.repository import parse_name, select
 from tests.cli import mock_hub
-from tests.cli.tiny import TINY
+from tests.cli.tiny import TINY, UNIGRAM
 from tests.python.support import PROGRAMS
 
 FOLDER = ["config.json", "tokenizer.json", "model.safetensors"]
@@ -101,6 +101,7 @@ def test_we_use_what_the_command_downloaded_even_offline(opened, command, hub, t
 
 def test_what_cannot_work_downloads_no_weights(opened, hub):
     hub.repositories["org/novel"] = hub.repositories["org/folder"] | {"config.json": b'{"model_type": "novel"}'}
+    hub.repositories["org/unigram"] = hub.repositories["org/folder"] | {"tokenizer.json": UNIGRAM}
     results = opened(
         ("org/folder", {"weights": False}),
         ("org/folder", {"quant": "q9"}),
@@ -108,9 +109,10 @@ def test_what_cannot_work_downloads_no_weights(opened, hub):
         "org/novel",
         "org/gguf:q2_k",
         "org/absent",
+        "org/unigram",
     )
     errors = [None, "InvalidValueError", "InvalidValueError", "UnsupportedError", "NotFoundError", "NotFoundError"]
-    assert [result.get("error") for result in results] == errors
+    assert [result.get("error") for result in results] == [*errors, "UnsupportedError"]
     assert "org/novel" in results[3]["message"] and "HF_TOKEN" in results[5]["message"]
     assert not [path for path in hub.downloads() if mock_hub.is_lfs(path)]
 

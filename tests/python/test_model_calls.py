@@ -192,3 +192,18 @@ def test_the_librarys_warnings_are_pythons(model):
     with pytest.warns(UserWarning, match="1,048,576") as caught:
         lodger.Model(model, context=1 << 21)
     assert caught[0].filename == __file__
+
+
+def test_bench_gives_the_keys_of_the_command(command, model, tiny):
+    sizes = {"prompt": 3, "generate": 4, "depth": 5, "parallel": 2, "repeat": 1}
+    result = tiny.bench(**sizes)
+    assert sizes.items() <= result.items() and result["generate_tokens_per_second"] > 0
+    assert result.keys() == command.json("bench", model, *(f"--{key}={size}" for key, size in sizes.items())).keys()
+
+
+def test_a_draft_is_quantised_apart_from_its_model(command, model):
+    flags = ["inspect", model, "--draft", model]
+    with lodger.Model(model, draft=model, draft_quant="q4_0") as opened:
+        size = opened.describe()["draft"]["weight_bytes"]
+    assert size == command.json(*flags, "--draft-quant=q4_0")["draft"]["weight_bytes"]
+    assert size < command.json(*flags)["draft"]["weight_bytes"]

@@ -210,3 +210,8 @@ def test_no_value_in_any_place_gives_a_server_error(server):
             answer = server.ask(route, body)
             assert answer.status in (200, 400, 404), (body, answer.body)
             assert not any(event.get("error") for event in answer.events or [answer.json][: answer.status == 200])
+
+
+def test_parameters_beside_a_function_are_not_dropped(server):
+    tool = {"type": "function", "function": {"name": "f"}, "parameters": {"type": "object"}}
+    assert "belongs inside" in refusal(server.ask(CHAT, body_for(CHAT, tools=[tool], ignore_eos=False)))

@@ -131,6 +131,38 @@ def test_the_model_used_longest_ago_makes_room_but_never_under_a_running_request
             assert loaded(three) == ["b", "c"]
 
 
+@pytest.mark.parametrize(("memory", "state", "kept"), [("1MB", "2MiB", ["b"]), ("1 GB", 2 << 20, ["a", "b"])])
+def test_sizes_may_have_units(lodger, model, memory, state, kept):
+    with Server(lodger, f"a={model}", f"b={model}", "--memory", memory, "--state-memory", state) as two:
+        two.json(CHAT, body_for(CHAT, model="b"))
+        assert loaded(two) == kept and two.metric("state_limit_bytes", model="b") == 2 << 20
+
+
+def test_tokens_need_no_weights_and_their_file_is_let_go_when_idle(lodger, model, gguf_model, tokenizer):
+    text = "Žé 🙂</s>"
+    ids = tokenizer.encode(text).ids
+    with Server(lodger, f"first={model}", gguf_model, "--unload-after", 1) as two:
+        assert two.json("/tokenize", {"model": "tiny", "content": text, "parse_special": True})["tokens"] == ids
+        assert two.json("/detokenize", {"model": "tiny", "tokens": ids, "special": True})["content"] == text
+        assert two.json("/detokenize", {"model": "tiny", "tokens": ids}) == {"content": "Žé 🙂", "prompt": "Žé 🙂"}
+        for wrong, cause in (("a", "an array"), ([1, 1.5], "tokens[1]"), ([2**32], "tokens[0]"), ([999], "id 999")):
+            assert cause in refusal(two.ask("/detokenize", {"tokens": wrong}))
+        assert two.metric("model_loads_total", model="tiny") == 0
+        wait_until(lambda: "tiny.gguf" not in Path(f"/proc/{two.process.pid}/maps").read_text())
+
+
+def test_a_chat_template_is_for_the_first_model_and_checked_at_the_start(lodger, model, tmp_path):
+    (tmp_path / "t.jinja").write_text("{{ messages[0].content }}{{ '!' if enable_thinking }}")
+    with Server(lodger, f"a={model}", f"b={model}", "--chat-template", "t.jinja") as two:
+        assert [entry["can_think"] for entry in two.json("/v1/models")["data"]] == [True, False]
+        chat = {"messages": [{"role": "user", "content": "XYZ"}]}
+        assert two.json(CHAT, chat | {"max_tokens": 1, "think": True})["usage"]["prompt_tokens"] == len("XYZ!")
+        counts = [two.json(f"{MESSAGES}/count_tokens", chat | {"model": name})["input_tokens"] for name in "ab"]
+        assert counts[0] == len("XYZ") < counts[1]
+    (tmp_path / "t.jinja").write_text("{% if messages %}")
+    assert "endif" in lodger.error("serve", model, "--chat-template", "t.jinja", "--port", 0)
+
+
 def test_a_failed_load_is_a_503_that_names_no_file_and_can_be_tried_again(lodger, model, gguf_model, tmp_path):
     copy = Path(shutil.copy(gguf_model, tmp_path / "copy.gguf"))
     with Server(lodger, model, copy) as two:
@@ -195,6 +227,9 @@ def test_a_port_that_is_taken_is_not_shared(lodger, model, server):
     [
         (["--max-requests", "0"], "from 1 to 512"),
         (["--timeout", "soon"], "--timeout needs a number"),
+        (["--memory", "plenty"], "a number of MB, or a size such as"),
+        (["--memory", "0GB"], "from 1 MB"),
+        (["--state-memory", "2 gigs"], "a number of bytes, or a size such as"),
         (["--api-key", ""], "--api-key is empty"),
         (["--api-key", "two words"], "ASCII"),
         (["--allow-origin", "app.test"], "http://localhost:3000"),

@@ -38,6 +38,7 @@ FUNCTIONS: dict[str, tuple[type | None, tuple[type, ...]]] = {
     "lodger_stream_cancel": (_ERROR, (_HANDLE,)),
     "lodger_stream_release": (_ERROR, (_HANDLE,)),
     "lodger_logits": (_ERROR, (_HANDLE, *_TOKENS, c_uint64, _OUT)),
+    "lodger_bench": (_ERROR, (_HANDLE, *_TEXT, _OUT)),
 }
 TOKENS_SPECIAL = 1
 TOKENS_ADD_BOS = 2

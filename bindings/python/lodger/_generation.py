@@ -10,7 +10,7 @@ from lodger._replies import Piece, Reply, ToolCall, ToolCallDelta, attach
 from lodger._requests import Request
 
 _SUMMARY_KEYS = ("finish_reason", "context_full", "prompt_tokens", "cached_tokens", "device", "seed", "timings")
-_COUNT_KEYS = ("dropped_messages", "drafted_tokens", "accepted_tokens")
+_COUNT_KEYS = ("dropped_messages", "drafted_tokens", "accepted_tokens", "reasoning_tokens")
 
 
 class Generation:
@@ -78,6 +78,7 @@ class Generation:
                 **{key: event.get(key, 0) for key in _COUNT_KEYS},
                 reasoning="".join(each.reasoning for each in self.pieces),
                 tool_calls=self._calls(),
+                stop_sequence=event.get("stop_sequence"),
             )
             self.reply = attach(reply, self._schema, self._functions)
         self._event.clear()

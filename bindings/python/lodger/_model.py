@@ -17,6 +17,7 @@ from lodger._errors import ClosedError, InvalidTypeError, InvalidValueError
 from lodger._generation import Generation
 from lodger._library import Buffer, Handle
 from lodger._options import (
+    BenchOptions,
     ChatOptions,
     EmbedOptions,
     JsonSchema,
@@ -52,7 +53,7 @@ class Model:
     loaded, and the model can only tokenise, render prompts, describe itself and be saved.
 
     The options are device, threads, context, quant, kv, cache_dir, no_cache, available_memory, state_memory,
-    max_waiting, gpu_memory, lora, lora_scale, draft and speculate.
+    max_waiting, gpu_memory, lora, lora_scale, draft, draft_quant and speculate.
     """
 
     def __init__(
@@ -238,6 +239,15 @@ class Model:
         check_type("plan", plan, bool)
         options = encode_json({"brief": brief, "plan": plan})
         return dict(json.loads(self._handle.fetch("lodger_model_describe", options, len(options)).copy()))
+
+    def bench(self, **options: Unpack[BenchOptions]) -> dict[str, Any]:
+        """Measures speed, and gives the keys of `lodger bench --json`. The model's replies wait until it ends.
+
+        The options are prompt, generate, depth, parallel, repeat and steps.
+        """
+        request = encode_json(check_keywords(options, BenchOptions))
+        self._require_weights()
+        return dict(json.loads(wait_for(lambda: self._handle.fetch("lodger_bench", request, len(request))).copy()))
 
     def save(self, path: Path, *, progress: ProgressCallback | None = None) -> None:
         """Writes a GGUF file, quantised as `quant` says. The file appears whole or not at all."""

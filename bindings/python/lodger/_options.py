@@ -47,6 +47,7 @@ class LoadOptions(TypedDict, total=False):
     lora: Lora | Sequence[Lora] | None
     lora_scale: float | None
     draft: Path | None
+    draft_quant: str | None
     speculate: str | None
 
 
@@ -105,3 +106,12 @@ class EmbedOptions(RerankOptions, total=False):
     """The keywords of `Model.embed`: those of `RerankOptions`, and whether vectors are scaled to length 1."""
 
     normalize: bool | None
+
+
+class BenchOptions(TypedDict, total=False):
+    prompt: int | None
+    generate: int | None
+    depth: int | None
+    parallel: int | None
+    repeat: int | None
+    steps: bool | None

@@ -119,6 +119,8 @@ class Reply(_Restorable, Generic[V]):
     dropped_messages: int = 0
     drafted_tokens: int = 0
     accepted_tokens: int = 0
+    stop_sequence: str | None = None
+    reasoning_tokens: int = 0
 
     def __str__(self) -> str:
         return self.text

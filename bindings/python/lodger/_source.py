@@ -22,7 +22,7 @@ class Source:
         _settle_adapters(options)
         self._draft = None
         if "draft" in options:
-            self._draft = Source(options["draft"], {})
+            self._draft = Source(options["draft"], {"quant": options.pop("draft_quant", None)})
             options["draft"] = _json_path("draft", self._draft.name)
         self._hub_name = None
         if os.path.exists(self.name):
@@ -31,7 +31,7 @@ class Source:
         name = parse_name(self.name) if isinstance(model, str) else None
         if name is None or (not name.quant and self.name.lower().endswith(".gguf")):
             raise _out_of_reach(self.name)
-        quant = options.get("quant", name.quant)
+        quant = name.quant if options.get("quant") is None else options["quant"]
         if name.quant and quant.lower() != name.quant.lower():
             raise InvalidValueError(f"{self.name} and quant={quant!r} disagree. Give only one of them.")
         self._hub_name = Name(name.repository, quant)
@@ -65,7 +65,7 @@ class Source:
         return self._options | {"quant": None if is_gguf else self._hub_name.quant or None}
 
     def _approve(self, is_gguf: bool, settings: dict[str, str]) -> None:
-        """The library judges options before the path, and settings before the weights, so neither costs them."""
+        """The library judges options before the path, and small files before the weights, so none costs them."""
         import shutil
         import tempfile
 
@@ -80,7 +80,10 @@ class Source:
                 os.makedirs(os.path.join(folder, os.path.dirname(name)), exist_ok=True)
                 shutil.copyfile(local, os.path.join(folder, name))
             try:
-                _open(folder, {}).call("lodger_model_load")
+                model = _open(folder, {})
+                if "tokenizer.json" in settings:
+                    model.fetch("lodger_tokenize", b"", 0, 0)
+                model.call("lodger_model_load")
             except UnsupportedError as error:
                 message = str(error).replace(folder, self._hub_name.repository)
                 raise UnsupportedError(f"{message} Its weights were not downloaded.") from None

@@ -10,11 +10,11 @@ from typing import Any
 
 from lodger._errors import DownloadError, FileError, LodgerError, NotFoundError, UnsupportedError
 from lodger._hub.cache import CachedModel, LocalModel, is_commit
-from lodger._hub.repository import Name, is_safe_path, is_task_file, select
+from lodger._hub.repository import Name, is_safe_path, is_task_file, is_tokenizer_file, select
 from lodger._results import Progress, ProgressCallback
 
 # Called before any weights are downloaded, with whether they are GGUF and, for safetensors, where config.json and the
-# task files are, by their names.
+# task files are, by their names. Then again, with the tokenizer's files added.
 Approval = Callable[[bool, dict[str, str]], None]
 
 
@@ -79,7 +79,10 @@ def _pull(
     quiet = {"tqdm_class": _bar_class(lambda _: None)}
     selection = select(sizes, False, name, weights, lambda path: Path(download(path, **quiet)).read_bytes())
     settings = [path for path in selection.files if weights and (path == "config.json" or is_task_file(path))]
-    approve(bool(selection.gguf), {path: download(path, **quiet) for path in settings})
+    small = {path: download(path, **quiet) for path in settings}
+    approve(bool(selection.gguf), small)
+    if small:  # only now, since a tokenizer can have tens of megabytes
+        approve(False, small | {path: download(path, **quiet) for path in selection.files if is_tokenizer_file(path)})
 
     needed = [path for path in selection.files if cached_size(path) != sizes[path]]
     # One by one, since snapshot_download would use threads that Ctrl-C has to wait for.

@@ -57,6 +57,10 @@ def is_task_file(path: str) -> bool:
     return path in _TASK_FILES or (path.endswith("_Pooling/config.json") and path.count("/") == 1)
 
 
+def is_tokenizer_file(path: str) -> bool:
+    return path in ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
+
+
 def select(paths: Collection[str], partial: bool, name: Name, weights: bool, read: Callable[[str], bytes]) -> Selection:
     """`partial` says that the paths are only those on disk. Without `weights`, the tokenizer and template will do."""
     models = _gguf_models(paths)
