@@ -104,7 +104,9 @@ public class Conversation internal constructor(private val model: Model, history
         fun hasText() = reply.any { it.text.isNotEmpty() }
 
         fun record() {
-            messages = asked + reply.joined().toMessage()
+            val answer = reply.joined().toMessage()
+            val continued = asked.lastOrNull()?.takeIf { options.continueFinalMessage }
+            messages = if (continued == null) asked + answer else asked.dropLast(1) + continued.continuedBy(answer)
             lastOptions = options
         }
 

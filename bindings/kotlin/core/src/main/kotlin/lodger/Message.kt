@@ -22,6 +22,16 @@ public class Message private constructor(
     public fun withReasoning(reasoning: String): Message =
         Message(role, content, toolCalls, toolCallId, name, reasoning)
 
+    /** With what the model wrote when it was asked to continue this message. */
+    internal fun continuedBy(more: Message): Message = Message(
+        role,
+        content + more.content,
+        toolCalls + more.toolCalls,
+        toolCallId,
+        name,
+        more.reasoning?.let { reasoning.orEmpty() + it } ?: reasoning,
+    )
+
     internal fun fields(): Map<String, Any?> = given(
         "role" to role,
         "content" to content,

@@ -2,6 +2,8 @@ package lodger
 
 import java.io.File
 
+private val HUB_NAME = Regex("""\w[\w.-]*/\w[\w.-]*(:[\w.-]+)?""")
+
 /** Where a model is. Making one touches no file. `LodgerAndroid` makes them for content URIs and assets. */
 public class ModelSource internal constructor(
     /** Blocks. It is given the loading options. */
@@ -10,7 +12,15 @@ public class ModelSource internal constructor(
     public companion object {
         /** A GGUF file, the first part of a split one, or a Hugging Face folder. */
         @JvmStatic
-        public fun of(path: String): ModelSource = ModelSource { NativeModel.ofPath(path, it) }
+        public fun of(path: String): ModelSource = ModelSource {
+            if (HUB_NAME.matches(path) && !path.endsWith(".gguf", true) && !File(path.substringBefore('/')).exists()) {
+                throw LodgerException.NotFound(
+                    "$path does not exist. If it is a hub name, get the model's GGUF file with Lodger.download, " +
+                        "or run `lodger pull $path`, and load that path.",
+                )
+            }
+            NativeModel.ofPath(path, it)
+        }
 
         @JvmStatic
         public fun of(file: File): ModelSource = of(file.path)

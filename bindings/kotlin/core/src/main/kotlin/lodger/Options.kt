@@ -45,6 +45,9 @@ public class LoadOptions internal constructor() {
     /** A small model with the same vocabulary, which guesses ahead. */
     public var draft: File? = null
 
+    /** As [quant], for [draft]. */
+    public var draftQuant: String? = null
+
     /** False turns off all guessing ahead. On the CPU no reply depends on it. */
     public var speculate: Boolean? = null
 
@@ -62,6 +65,7 @@ public class LoadOptions internal constructor() {
         "gpu_memory" to gpuMemory,
         "lora" to lora.map { it.fields() }.ifEmpty { null },
         "draft" to draft?.path,
+        "draft_quant" to draftQuant,
         "speculate" to speculate?.let { if (it) "auto" else "off" },
     ).toJson()
 }

@@ -69,6 +69,12 @@ public class Usage internal constructor(event: Fields, public val generatedToken
     public val draftedTokens: Int = event.int("drafted_tokens")
     public val acceptedTokens: Int = event.int("accepted_tokens")
 
+    /** How many of the tokens were reasoning; 0 unless [ChatOptions.parseReply] is on. */
+    public val reasoningTokens: Int = event.int("reasoning_tokens")
+
+    /** The one of [GenerateOptions.stop] that ended the reply, if any did. */
+    public val stopSequence: String? = event.textOrNull("stop_sequence")
+
     /** Whether the context ended the reply. */
     public val contextFull: Boolean = event.flag("context_full")
 

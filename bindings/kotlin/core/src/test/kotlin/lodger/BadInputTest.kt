@@ -17,6 +17,7 @@ class BadInputTest {
     @Test
     fun `a wrong file is named`() = test {
         assertFails<LodgerException.NotFound>("absent.gguf") { Lodger.load(File(folder.root, "absent.gguf")) }
+        assertFails<LodgerException.NotFound>("Lodger.download") { Lodger.load("owner/repo:Q8_0") }
         assertFails<LodgerException.BadModel>("page") { Lodger.load(fileOf("<!DOCTYPE html><html>".toByteArray())) }
         assertFails<LodgerException.BadModel>("cut short") { Lodger.load(fileOf(first.readBytes().copyOf(40_000))) }
         assertFails<LodgerException.InvalidArgument>("zero byte") { Lodger.load("${first.path}\u0000.txt") }

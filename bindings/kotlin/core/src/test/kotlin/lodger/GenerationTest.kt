@@ -96,6 +96,7 @@ class GenerationTest {
             stop = listOf("ZZ")
         }.joined()
         assertEquals(Triple("", listOf(id, id), FinishReason.STOP), stopped.run { Triple(text, tokens, finishReason) })
+        assertEquals("ZZ", stopped.usage!!.stopSequence)
 
         val full = model.complete(listOf(1, 2), options = endless).joined()
         assertEquals(30 to FinishReason.LENGTH, full.tokens.size to full.finishReason)
@@ -151,6 +152,14 @@ class GenerationTest {
     fun `the last message can be continued`() = withModel { model ->
         val prompt = model.renderPrompt(listOf(Message.assistant("The Nile"))) { continueFinalMessage = true }
         assertEquals("<s>assistant\nThe Nile", prompt)
+
+        val letter = model.tokenize("Z").single()
+        val chat = model.conversation()
+        chat.chat(listOf(Message.user("Name one."), Message.assistant("The ")), maxTokens = 2) {
+            continueFinalMessage = true
+            logitBias = mapOf(letter to 100.0)
+        }.joined()
+        assertEquals(listOf(Message.user("Name one."), Message.assistant("The ZZ")), chat.messages)
     }
 
     @Test
@@ -188,6 +197,14 @@ class GenerationTest {
         assertEquals(expected.long("parameters"), plain.parameters)
         assertEquals(listOf(8192, 1 shl 20, 301), plain.run { listOf(contextSize, trainedContextSize, vocabularySize) })
         assertTrue(plain.hasChatTemplate)
+        val draftBytes = listOf(null, "q4_0").map { recipe ->
+            val described = Lodger.describe(ModelSource.of(first)) {
+                draft = firstFolder
+                draftQuant = recipe
+            }
+            Fields(described.json).child("draft")!!.long("weight_bytes")
+        }
+        assertTrue(draftBytes[0] > draftBytes[1])
 
         Lodger.load(firstFolder) {
             contextSize = 100
