@@ -9,7 +9,7 @@ install(FILES LICENSE NOTICES.txt DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/lodge
 
 # The library depends on no other package, so its exported target is the whole configuration.
 install(EXPORT Lodger FILE LodgerConfig.cmake NAMESPACE Lodger:: DESTINATION ${package_folder})
-write_basic_package_version_file(package/LodgerConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(package/LodgerConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/package/LodgerConfigVersion.cmake DESTINATION ${package_folder})
 
 file(RELATIVE_PATH pkgconfig_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})

@@ -3,9 +3,8 @@
 include(CheckCXXSourceCompiles)
 
 function(lodger_seal_library target)
-  # Before 1.0, a minor version may change the ABI.
-  set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION}
-                                             SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  # The ABI only grows, so every version keeps the name that programs built against 0.1 ask for.
+  set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0.1)
   if(WIN32)
     set_target_properties(${target} PROPERTIES PREFIX "")
     if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")

@@ -5,7 +5,7 @@
  *          installs a signal handler.
  * Text     Text is UTF-8, passed as a pointer and a size in bytes; it needs no terminator. Arguments are copied or
  *          finished with before the call returns. Options are a JSON object, and size 0 means "none". An unknown
- *          option is an error. docs/c-api.md lists every option, event and result key.
+ *          option is an error. docs/options.md and docs/c-api.md list every option, event and result key.
  * Results  A lodger_buffer belongs to the caller, who frees it with lodger_buffer_free. It outlives its model.
  * Handles  Models and streams are numbers, never 0, and never used twice. A released or made-up handle gives
  *          LODGER_ERROR_INVALID_HANDLE. Any function may be called from any thread, in any order.

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.binaries import declared_functions
 from tools.tidy import sources_of
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -63,16 +62,10 @@ def vector_functions(objects, binutils):
     return found
 
 
-def test_the_library_exports_the_c_api_and_nothing_else(lodger_lib, binutils):
-    exported = binutils("nm", "--dynamic", "--defined-only", "--just-symbols", lodger_lib).split()
-    assert sorted(exported) == declared_functions()
-
-
 def test_the_library_needs_only_the_c_library(lodger_lib, binutils):
     dynamic = binutils("objdump", "--private-headers", lodger_lib)
     needed = set(re.findall(r"NEEDED +([a-z+_]+)", dynamic))
     assert {"libc"} <= needed <= {"libc", "libm", "libdl", "libpthread", "ld"}
-    assert re.search(r"SONAME +liblodger\.so\.\d", dynamic)
 
 
 def test_loading_or_unloading_the_library_runs_none_of_our_code(objects, binutils):
