@@ -39,6 +39,11 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 # -O3 doubles the build time and gains nothing outside the loops that ask for it.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
+# A project that adds Lodger may have no build type, which is CMake's default, and would get a very slow library.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  string(APPEND CMAKE_CXX_FLAGS " ${CMAKE_CXX_FLAGS_RELEASE}")
+endif()
+
 # Contraction would let the compiler decide where to round, and results must not depend on the compiler.
 add_compile_options(-ffp-contract=off)
 if(NOT WIN32)
