@@ -136,6 +136,7 @@ kotlin: kotlin-native
 
 test-kotlin: kotlin-native $(VENV)/test.installed
 	@$(call compile,release,lodger_cli)
+	@$(VENV)/bin/python -m tests.docs.kotlin_sources
 	$(GRADLE_JVM) :core:dist prepareTests
 	LODGER_BUILD=build/release $(VENV)/bin/python -m pytest tests/kotlin
 

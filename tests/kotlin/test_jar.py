@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.conftest import ROOT
+from tests.docs.pages import all_blocks
 from tests.kotlin.jvm import BINDINGS, BUILD, class_path, compile_java, java, succeeds
 from tools.fixtures.kotlin_api import public_members
 
@@ -50,7 +51,7 @@ PROBES = """
 
 
 class App:
-    """A folder with a copy of dist/, the Java program of docs/kotlin.md, and a temporary folder of its own."""
+    """A folder with a copy of dist/, the manual's Java program, and a temporary folder of its own."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -59,7 +60,7 @@ class App:
         self.path = os.pathsep.join([self.jar, *self.dependencies])
         self.temporary = folder / "tmp Žé"
         self.temporary.mkdir()
-        [example] = re.findall(r"```java\n(.*?)```", (ROOT / "docs/kotlin.md").read_text(), re.DOTALL)
+        example = next(block.text for block in all_blocks() if "public class Chat" in block.text)
         self.classes = compile_java(folder / "classes", "Chat", example, self.path)
         compile_java(self.classes, "Probes", PROBES, self.path)
 
@@ -150,11 +151,6 @@ def test_a_program_runs_after_r8_with_the_keep_rules(app, models, answer, tmp_pa
     assert "lodger.LodgerException$NotFound: " in java(*program, tmp_path / "absent.gguf").stdout
     typed = succeeds(java(*program[:2], "lodger.example.ExampleKt", models / "first.gguf"))
     assert re.match(r"(?:(?:Done: )?Light\(room=(?:KITCHEN|HALL), on=(?:true|false)\)\n){2}", typed)
-
-
-def test_the_example_that_runs_is_the_one_in_the_manual():
-    [example] = re.findall(r"```kotlin\n(enum class Room.*?)```", (ROOT / "docs/kotlin.md").read_text(), re.DOTALL)
-    assert example in (BINDINGS / "core/src/test/kotlin/lodger/example/Example.kt").read_text()
 
 
 def test_what_compiled_callers_link_to_is_still_there(app):

@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 import lodger
-from tests.python.support import GREEDY, PROGRAMS, ROOT
-from tests.support.pooled_models import POOLED
+from tests.python.support import GREEDY, PROGRAMS
 from tests.support.random_models import RandomModel
 from tests.support.tools import python_of
 
@@ -133,13 +132,3 @@ def test_the_script_beside_a_named_library_is_not_taken_for_the_command(python, 
     python.environment["LODGER_LIBRARY"] = str(tmp_path / "liblodger.so")
     assert "_native/lodger is missing" in python.error("-m", "lodger", "list")
     assert b"It passed the self-test" in python("-m", "lodger", "doctor").stdout
-
-
-def test_the_samples_in_the_manual_run(python, hub, tmp_path):
-    samples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-    hub.repositories["HuggingFaceTB/SmolLM2-360M-Instruct"] = hub.repositories["org/folder"]
-    folder = POOLED["bert-mean"].write(tmp_path / "embedder")
-    files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-    hub.repositories["sentence-transformers/all-MiniLM-L6-v2"] = files
-    (tmp_path / "samples.py").write_text("\n".join(samples))
-    assert len(samples) >= 5 and re.search(rb"(happy|angry) (True|False)\n", python("samples.py").stdout)

@@ -1,4 +1,4 @@
-// The example of docs/kotlin.md. tests/kotlin/test_jar.py checks that they are the same, and runs this after R8.
+// The manual has an excerpt of this. tests/kotlin/test_jar.py runs it after R8.
 package lodger.example
 
 import kotlinx.serialization.Serializable
