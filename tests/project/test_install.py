@@ -83,9 +83,7 @@ def test_a_project_with_no_build_type_builds_lodger_as_a_part_of_itself(lodger_b
         shared = ["CMAKE_CXX_COMPILER", "LODGER_WARNINGS_AS_ERRORS", "LODGER_KERNEL_CACHE", "LODGER_CUDA_ROOT"]
         settings = {name: cache[name] for name in [*shared, "LODGER_CUDA_TARGETS"]}
         settings |= {"SOURCE": ROOT, "BINARY": binary, "CMAKE_EXPORT_COMPILE_COMMANDS": "ON"}
-        # Seen from a folder beside the native build, with its dependencies, every object is in the cache.
-        if (lodger_build / "_deps/conda").exists():
-            shutil.copytree(lodger_build / "_deps/conda", Path(binary, "_deps/conda"), symlinks=True)
+        # Seen from a folder beside the native build, every object is in the cache.
         if ccache := shutil.which("ccache"):
             launcher = ["env", "-C", binary, f"CCACHE_BASEDIR={ROOT}", "CCACHE_NOHASHDIR=1", ccache]
             settings["LAUNCHER"] = ";".join(launcher)
