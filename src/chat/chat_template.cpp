@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "chat/conversation.h"
+#include "chat/message.h"
 #include "platform/local_time.h"
 #include "text/template/template.h"
 
@@ -60,12 +61,11 @@ void RequireMessagesShown(const ChatTemplate& chat, const Json& request) {
   constexpr std::string_view kTagStart = "9081726354";
   constexpr size_t kFirstNumber = 1'000'000'000;  // so that all numbers have ten digits
   const Json::Array& messages = request.Find("messages")->AsArray("");
-  const bool mid_turn = messages.back().Find("role")->AsString("") != "user";
+  const bool mid_turn = SpeakerOf(messages.back()) != "user";
   std::map<std::string, size_t, std::less<>> missing;
   for (size_t i = 0; i < messages.size(); ++i) {
-    const std::string& role = messages[i].Find("role")->AsString("");
-    const Json* content = messages[i].Given("content");
-    if (role == "user" || role == "assistant" || content == nullptr || TextOf(*content).empty()) continue;
+    const std::string& role = SpeakerOf(messages[i]);
+    if (role == "user" || role == "assistant" || ContentOf(messages[i]).empty()) continue;
     if (i == 0 && role == "system" && mid_turn) continue;
     missing.emplace(Concat(kFirstNumber + i), i);
   }
@@ -90,7 +90,7 @@ void RequireMessagesShown(const ChatTemplate& chat, const Json& request) {
   if (missing.empty()) return;
   const size_t index = missing.begin()->second;
   Fail(ErrorCode::kInvalidArgument, "The chat template leaves out messages[", index, "], whose role is ",
-       Quoted(messages[index].Find("role")->AsString("")),
+       Quoted(SpeakerOf(messages[index])),
        ", so the model would not see it. Move its text to a first \"system\" message or to a \"user\" message.");
 }
 

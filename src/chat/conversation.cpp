@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "chat/message.h"
 #include "text/template/characters.h"
 
 namespace lodger {
@@ -18,7 +19,6 @@ using jinja::Value;
 constexpr auto kKnownRoles = std::to_array<std::string_view>(
     {"system", "developer", "user", "assistant", "model", "tool", "function", "ipython", "observation"});
 constexpr auto kRolesWithContent = std::to_array<std::string_view>({"system", "developer", "user"});
-constexpr auto kReasoningFields = std::to_array<std::string_view>({"reasoning_content", "thinking", "reasoning"});
 constexpr auto kRequestVariables =
     std::to_array<std::string_view>({"messages", "tools", "documents", "add_generation_prompt"});
 
@@ -32,13 +32,6 @@ constexpr std::string_view kContinueMarker = "CONTINUE_FINAL_MESSAGE_TAG ";
 
 bool IsAmong(std::string_view word, std::span<const std::string_view> words) {
   return std::find(words.begin(), words.end(), word) != words.end();
-}
-
-const Json& Required(const Json& object, std::string_view key, const std::string& where) {
-  object.AsObject(where);
-  const Json* value = object.Given(key);
-  if (value == nullptr) Fail(ErrorCode::kInvalidArgument, where, ".", key, " is missing.");
-  return *value;
 }
 
 [[noreturn]] void FailOnMedia(const std::string& where, std::string_view what, std::string_view name) {
@@ -96,14 +89,6 @@ void CheckThink(const Json& request) {
   }
 }
 
-// Some clients send no text at all for a call without arguments.
-Json ParseArguments(const std::string& text, const std::string& where) {
-  if (jinja::WithoutTrailingSpace(text).empty()) return Json::Object();
-  Json arguments = Json::Parse(text, where);
-  arguments.AsObject("The JSON in " + where);
-  return arguments;
-}
-
 // As in Transformers, null fields are left out, and reasoning goes under both names that templates read.
 Value MessageValue(Budget& budget, const Json& message, bool join, bool parse_arguments, std::string_view suffix) {
   Dict dict(budget);
@@ -127,45 +112,6 @@ Value MessageValue(Budget& budget, const Json& message, bool join, bool parse_ar
 }
 
 }  // namespace
-
-std::string TextOf(const Json& content) {
-  if (content.is_string()) return content.AsString("");
-  std::string text;
-  for (const Json& part : content.AsArray("")) text += part.Find("text")->AsString("");
-  return text;
-}
-
-Json WithSuffix(const Json& content, std::string_view suffix) {
-  if (content.is_string()) return Concat(content.AsString(""), suffix);
-  Json::Array parts = content.AsArray("");
-  if (!parts.empty()) parts.back().Set("text", Concat(parts.back().Find("text")->AsString(""), suffix));
-  return parts;
-}
-
-const Json* ReasoningOf(const Json& message) {
-  for (const std::string_view field : kReasoningFields) {
-    if (const Json* reasoning = message.Given(field)) return reasoning;
-  }
-  return nullptr;
-}
-
-const Json& FunctionOf(const Json& call) { return call.Given("function") != nullptr ? *call.Given("function") : call; }
-
-Json WithParsedArguments(const Json& calls) {
-  Json::Array parsed = calls.AsArray("");
-  for (Json& call : parsed) {
-    const Json* arguments = FunctionOf(call).Given("arguments");
-    if (arguments == nullptr || !arguments->is_string()) continue;
-    Json function = FunctionOf(call);
-    function.Set("arguments", ParseArguments(arguments->AsString(""), "arguments"));
-    if (call.Given("function") != nullptr) {
-      call.Set("function", std::move(function));
-    } else {
-      call = std::move(function);
-    }
-  }
-  return parsed;
-}
 
 Conversation::Conversation(const Json& request) : request_(request), messages_(MessagesOf(request)) {
   for (size_t i = 0; i < messages_.size(); ++i) CheckMessage(messages_[i], Concat("messages[", i, "]"));
@@ -201,7 +147,7 @@ Conversation::Conversation(const Json& request) : request_(request), messages_(M
 }
 
 void Conversation::CheckMessage(const Json& message, const std::string& where) {
-  const std::string& role = Required(message, "role", where).AsString(where + ".role");
+  const std::string& role = RequiredString(message, "role", where);
   RefuseMedia(message, where);
   if (const Json* content = message.Given("content")) {
     CheckContent(*content, where + ".content");
@@ -228,15 +174,15 @@ void Conversation::CheckContent(const Json& content, const std::string& where) {
   for (const Json& part : content.AsArray(where)) {
     const std::string part_name = Concat(where, "[", index++, "]");
     RefuseOtherPart(part, part_name);
-    Required(part, "type", part_name);
-    Required(part, "text", part_name).AsString(part_name + ".text");
+    RequiredString(part, "type", part_name);
+    RequiredString(part, "text", part_name);
   }
 }
 
 void Conversation::CheckToolCall(const Json& call, const std::string& where) {
   const Json& function = FunctionOf(call);
   const std::string function_name = &function == &call ? where : where + ".function";
-  Required(function, "name", function_name).AsString(function_name + ".name");
+  RequiredString(function, "name", function_name);
   const Json* arguments = function.Given("arguments");
   if (arguments == nullptr || arguments->is_object()) return;
   if (!arguments->is_string()) {

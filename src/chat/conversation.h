@@ -15,18 +15,6 @@ namespace lodger {
 // The variable that a request's "think" sets.
 inline constexpr std::string_view kThinkVariable = "enable_thinking";
 
-// Both take a checked message's content: a string, or a list of text parts.
-std::string TextOf(const Json& content);
-Json WithSuffix(const Json& content, std::string_view suffix);
-
-// Under whichever name the message has it; null if it has none.
-const Json* ReasoningOf(const Json& message);
-// A call holds its name and arguments under "function", or directly.
-const Json& FunctionOf(const Json& call);
-const Json& FunctionOf(Json&& call) = delete;
-// Checked calls, with any JSON text of their arguments turned into the object.
-Json WithParsedArguments(const Json& calls);
-
 // Refers to the request, which must outlive it.
 class Conversation {
  public:

@@ -5,22 +5,17 @@
 
 #include "base/option_reader.h"
 #include "chat/call_format.h"
+#include "chat/message.h"
 
 namespace lodger {
 namespace {
 
 using ConstraintKind = ConstraintSource::Kind;
 
-const std::string& StringAt(const Json& object, std::string_view key, std::string_view where) {
-  const Json* value = object.Given(key);
-  if (value == nullptr) Fail(ErrorCode::kInvalidArgument, where, ".", key, " is missing.");
-  return value->AsString(Concat(where, ".", key));
-}
-
 std::optional<ConstraintSource> ReadResponseFormat(const Json& format) {
   constexpr std::string_view kKey = "response_format";
   OptionReader reader(format, kKey);
-  const std::string& type = StringAt(format, "type", kKey);
+  const std::string& type = RequiredString(format, "type", kKey);
   if (type != "text" && type != "json_object" && type != "json_schema") {
     Fail(ErrorCode::kInvalidArgument, R"(response_format.type must be "text", "json_object" or "json_schema", not )",
          Quoted(type), ".");
@@ -98,7 +93,7 @@ ToolDefinition ReadTool(const Json& item, std::string where) {
     where += ".function";
     nested->AsObject(where);
   }
-  tool.name = StringAt(*tool.function, "name", where);
+  tool.name = RequiredString(*tool.function, "name", where);
   CheckToolName(tool.name, where);
   if (const Json* description = tool.function->Given("description")) description->AsString(where + ".description");
   // As OpenAI, Anthropic and the Model Context Protocol call it.
@@ -146,7 +141,7 @@ void ReadToolChoice(const Json& choice, ReplyOptions& options) {
   }
   if (!named) return;
   const Json* nested = choice.Given("function");
-  const std::string& name = StringAt(nested != nullptr ? *nested : choice, "name", "tool_choice.function");
+  const std::string& name = RequiredString(nested != nullptr ? *nested : choice, "name", "tool_choice.function");
   const auto tool = std::ranges::find(options.tools, name, &ToolDefinition::name);
   if (tool == options.tools.end()) {
     Fail(ErrorCode::kInvalidArgument, "\"tool_choice\" names ", Quoted(name), ", which is not among the \"tools\".");

@@ -5,17 +5,12 @@
 #include <utility>
 
 #include "chat/call_ids.h"
-#include "chat/conversation.h"
+#include "chat/message.h"
 
 namespace lodger {
 namespace {
 
-bool IsResult(const Json& message) { return RoleOf(message) == "tool"; }
-
-std::string ContentOf(const Json& message) {
-  const Json* content = message.Given("content");
-  return content != nullptr ? TextOf(*content) : "";
-}
+bool IsResult(const Json& message) { return SpeakerOf(message) == "tool"; }
 
 std::string Joined(std::string_view first, std::string_view separator, std::string_view second) {
   return Concat(first, first.empty() || second.empty() ? "" : separator, second);
@@ -103,8 +98,6 @@ std::string KeywordsOf(const Json& arguments) {
 
 }  // namespace
 
-const std::string& RoleOf(const Json& message) { return message.Find("role")->AsString(""); }
-
 bool HasToolHistory(const Json::Array& messages) {
   return std::ranges::any_of(messages, [](const Json& m) { return IsResult(m) || m.Given("tool_calls") != nullptr; });
 }
@@ -113,7 +106,7 @@ Json::Array TidyToolHistory(Json::Array messages, const CallFormat& format) {
   size_t last_question = 0;
   for (size_t i = 0; i < messages.size(); ++i) {
     Json& message = messages[i];
-    if (RoleOf(message) == "user") last_question = i;
+    if (SpeakerOf(message) == "user") last_question = i;
     const Json* calls = message.Given("tool_calls");
     const bool has_content = message.Given("content") != nullptr;
     const bool needs_content = calls != nullptr || IsResult(message);
@@ -167,7 +160,7 @@ Json::Array WithResultsAsText(Json::Array messages) {
     for (; i < messages.size() && IsResult(messages[i]); ++i) {
       text += Concat(text.empty() ? "" : "\n", "<tool_response>\n", ContentOf(messages[i]), "\n</tool_response>");
     }
-    if (i < messages.size() && RoleOf(messages[i]) == "user") text += "\n\n" + ContentOf(messages[i++]);
+    if (i < messages.size() && SpeakerOf(messages[i]) == "user") text += "\n\n" + ContentOf(messages[i++]);
     turns.emplace_back(Json::Object{{"role", "user"}, {"content", std::move(text)}});
   }
   return turns;

@@ -11,7 +11,6 @@
 
 namespace lodger {
 
-const std::string& RoleOf(const Json& message);
 bool HasToolHistory(const Json::Array& messages);
 
 // Gives each call an id that the format allows, each result its tool's name, and both some content. Results come in the

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "chat/conversation.h"
+#include "chat/message.h"
 #include "chat/tool_history.h"
 #include "platform/system.h"
 
@@ -108,10 +109,10 @@ bool ShowsSystemMessage(const ChatTemplate& chat, const Json& request) {
 
 void AddInstructions(const std::string& text, const ChatTemplate& chat, const Json& request, Json::Array& messages) {
   Json& first = messages.front();
-  const std::string own = first.Given("content") != nullptr ? TextOf(*first.Given("content")) : "";
-  if (RoleOf(first) == "system") {
+  const std::string own = ContentOf(first);
+  if (SpeakerOf(first) == "system") {
     first.Set("content", Concat(own, own.empty() ? "" : "\n\n", text));
-  } else if (RoleOf(first) == "user" && !ShowsSystemMessage(chat, request)) {
+  } else if (SpeakerOf(first) == "user" && !ShowsSystemMessage(chat, request)) {
     first.Set("content", Concat(text, "\n\n", own));
   } else {
     messages.insert(messages.begin(), Json::Object{{"role", "system"}, {"content", text}});

@@ -4,7 +4,7 @@
 #include <span>
 #include <utility>
 
-#include "chat/conversation.h"
+#include "chat/message.h"
 #include "text/template/characters.h"
 
 namespace lodger {
@@ -14,8 +14,6 @@ constexpr size_t kMostTrials = 3;
 constexpr size_t kFrameTokens = 4;  // what a template usually puts around a message
 
 using Messages = std::span<const Json>;
-
-const std::string& SpeakerOf(const Json& message) { return message.Find("role")->AsString(""); }
 
 bool IsInstruction(const Json& message) { return SpeakerOf(message) == "system" || SpeakerOf(message) == "developer"; }
 
@@ -60,7 +58,7 @@ struct MessageScales {
   size_t Weigh(Messages messages) const {
     size_t weight = 0;
     for (const Json& message : messages) {
-      if (const Json* content = message.Given("content")) weight += tokenizer.Encode(TextOf(*content), {}).size();
+      weight += tokenizer.Encode(ContentOf(message), {}).size();
       weight += kFrameTokens + Weigh(message.Given("tool_calls")) + (with_reasoning ? Weigh(ReasoningOf(message)) : 0);
     }
     return weight;
