@@ -6,11 +6,6 @@
 
 namespace lodger::grammar {
 
-Rule Builder::Space() {
-  Expressions& out = grammar_->expressions();
-  return grammar_->Terminal(out.Repeat(out.Set(CharSet::Of(" \t\n")), 0, kMaxSpace));
-}
-
 Rule Builder::Text(const std::vector<std::string>& without) {
   Expressions& out = grammar_->expressions();
   std::vector<Expr> markers;

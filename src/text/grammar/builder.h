@@ -19,8 +19,6 @@ namespace lodger::grammar {
 // A Rule may be used any number of times, in the builder that made it. Any call may throw kLimit.
 class Builder {
  public:
-  static constexpr uint32_t kMaxSpace = 16;
-
   explicit Builder(std::shared_ptr<const TokenTrie> trie) : grammar_(std::make_shared<Grammar>(std::move(trie))) {}
 
   Rule Literal(std::string_view text) { return grammar_->Literal(text); }
@@ -31,8 +29,6 @@ class Builder {
   Rule Optional(Rule body) { return grammar_->Optional(body); }
   Rule Repeat(Rule body, uint32_t min, uint32_t max = kUnbounded) { return grammar_->Repeat(body, min, max); }
 
-  // Up to kMaxSpace blanks, tabs and line feeds.
-  Rule Space();
   // Any text, the empty one too, that holds none of these and no control token.
   Rule Text(const std::vector<std::string>& without = {});
   // Any text up to and including the first `marker`.

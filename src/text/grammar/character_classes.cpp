@@ -5,9 +5,6 @@
 namespace lodger::grammar {
 namespace {
 
-// In the order of unicode::Category.
-constexpr std::string_view kCategoryNames = "LuLlLtLmLoMnMcMeNdNlNoPcPdPsPePiPfPoSmScSkSoZsZlZpCcCfCsCoCn";
-
 constexpr std::pair<std::string_view, std::string_view> kLongCategoryNames[] = {
     {"Letter", "L"},
     {"Uppercase_Letter", "Lu"},
@@ -23,14 +20,11 @@ constexpr std::pair<std::string_view, std::string_view> kLongCategoryNames[] = {
     {"Control", "Cc"},
 };
 
-// The characters whose category's name begins with `prefix`.
-CharSet InCategory(std::string_view prefix) {
-  uint32_t categories = 0;
-  for (size_t at = 0; at < kCategoryNames.size(); at += 2) {
-    if (kCategoryNames.substr(at, 2).starts_with(prefix)) categories |= 1U << (at / 2);
-  }
+CharSet InCategory(std::string_view name) {
   std::vector<CharRange> ranges;
-  for (const auto& [first, last] : unicode::RangesOf(categories)) ranges.push_back({first, last});
+  for (const auto& [first, last] : unicode::RangesOf(unicode::CategoriesNamed(name))) {
+    ranges.push_back({first, last});
+  }
   return CharSet(std::move(ranges));
 }
 
@@ -58,7 +52,7 @@ std::optional<CharacterClass> CharacterClass::OfProperty(std::string_view name) 
   for (const auto& [long_name, short_name] : kLongCategoryNames) {
     if (name == long_name) name = short_name;
   }
-  const CharSet set = name.empty() ? CharSet() : InCategory(name);
+  const CharSet set = InCategory(name);
   return set.ranges().empty() ? std::nullopt : std::optional(Exactly(set));
 }
 

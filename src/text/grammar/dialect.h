@@ -7,8 +7,7 @@
 namespace lodger::grammar {
 
 struct Dialect {
-  bool python_words = false;           // True, False and None in place of true, false and null
-  bool either_words = false;           // both spellings
+  bool either_words = false;           // True, False and None as well as true, false and null
   bool single_quotes = false;          // a string may also be '...', with \' in place of \"
   bool bare_keys = false;              // {key:1}; a key that the schema does not declare is [A-Za-z_][A-Za-z0-9_-]*
   std::optional<int32_t> quote_token;  // a string is this token, its text with no escapes, and this token

@@ -24,7 +24,7 @@ ValueSyntax::ValueSyntax(Grammar& grammar, const Dialect& dialect)
 }
 
 Rule ValueSyntax::Word(std::string_view json, std::string_view python) {
-  if (!dialect_.either_words) return grammar_.Literal(dialect_.python_words ? python : json);
+  if (!dialect_.either_words) return grammar_.Literal(json);
   return grammar_.Choice({grammar_.Literal(json), grammar_.Literal(python)});
 }
 

@@ -11,9 +11,7 @@ namespace {
 
 using Op = Instruction::Op;
 
-// In the order of unicode::Category.
-constexpr std::string_view kCategoryNames = "LuLlLtLmLoMnMcMeNdNlNoPcPdPsPePiPfPoSmScSkSoZsZlZpCcCfCsCoCn";
-constexpr uint32_t kAllCategories = (1U << kCategoryNames.size() / 2) - 1;
+constexpr uint32_t kAllCategories = (2U << static_cast<unsigned>(unicode::Category::kCn)) - 1;
 constexpr int kUnbounded = -1;
 
 void AddRange(CharacterSet& set, char32_t first, char32_t last) {
@@ -24,9 +22,7 @@ void AddRange(CharacterSet& set, char32_t first, char32_t last) {
 // Of "L" or "Lu", say. No category is a member if the name is unknown.
 CharacterSet CategorySet(std::string_view name) {
   CharacterSet set;
-  for (size_t index = 0; !name.empty() && 2 * index < kCategoryNames.size(); ++index) {
-    if (kCategoryNames.substr(2 * index, 2).starts_with(name)) set.categories |= 1U << index;
-  }
+  set.categories = unicode::CategoriesNamed(name);
   for (char32_t code = 0; code < set.latin1.size(); ++code) {
     set.latin1[code] = (set.categories >> static_cast<int>(unicode::CategoryOf(code)) & 1) != 0;
   }
@@ -110,7 +106,7 @@ class Compiler {
   static Fragment Single(Instruction instruction) { return {{instruction}, instruction.op != Op::kCharacter}; }
 
   Fragment Matching(CharacterSet set) {
-    if (sets_.size() == Regex::kMaxInstructions) Refuse("too many characters");
+    if (sets_.size() == Regex::kMaxInstructions) Refuse(Concat("more than ", Grouped(sets_.size()), " characters"));
     sets_.push_back(std::move(set));
     return Single({.op = Op::kCharacter, .index = static_cast<uint32_t>(sets_.size() - 1)});
   }

@@ -42,6 +42,15 @@ void AppendMapped(std::string& out, const StringMap& map, char32_t code) {
 
 Category CategoryOf(char32_t code) { return static_cast<Category>(Properties(code) & kCategoryBits); }
 
+uint32_t CategoriesNamed(std::string_view name) {
+  constexpr std::string_view kNames = "LuLlLtLmLoMnMcMeNdNlNoPcPdPsPePiPfPoSmScSkSoZsZlZpCcCfCsCoCn";  // as in Category
+  uint32_t categories = 0;
+  for (size_t at = 0; !name.empty() && at < kNames.size(); at += 2) {
+    if (kNames.substr(at, 2).starts_with(name)) categories |= 1U << (at / 2);
+  }
+  return categories;
+}
+
 std::vector<std::pair<char32_t, char32_t>> RangesOf(uint32_t categories) {
   std::vector<std::pair<char32_t, char32_t>> ranges;
   bool inside = false;

@@ -22,7 +22,9 @@ enum class Category : uint8_t {
 // clang-format on
 
 Category CategoryOf(char32_t code);
-// The first and last code of each run of these categories, which are given as bits: 1 << Category.
+// The categories that a name such as "L" or "Lu" stands for, as bits: 1 << Category. None if it is unknown.
+uint32_t CategoriesNamed(std::string_view name);
+// The first and last code of each run of these categories.
 std::vector<std::pair<char32_t, char32_t>> RangesOf(uint32_t categories);
 
 // The White_Space property. Unlike Python's isspace(), it leaves out U+001C to U+001F.

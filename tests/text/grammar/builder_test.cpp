@@ -7,11 +7,9 @@ constexpr std::string_view kArguments = R"({"type": "object", "required": ["b"],
     "b": {"type": "string", "maxLength": 3}, "A": {"type": ["boolean", "null"]}, "x:y": {"const": [1, "z"]}}})";
 
 TEST(Builder, EndsFreeTextAtTheFirstMarker) {
-  const Compiled grammar = Compose([](Builder& b) {
-    return b.Choice({b.Text({"aab"}), b.Sequence({b.TextThrough("aab"), b.Space(), b.Literal("!")})});
-  });
-  ExpectLanguage(grammar, {"", "aa", "é!", "aaab!", "xaab \n!"}, {"aab", "aabaab!", "`", "\xff", "\xed\xa0\x80"});
-  EXPECT_FALSE(Takes(grammar, "aab" + Times(" ", Builder::kMaxSpace + 1) + "!"));
+  const Compiled grammar = Compose(
+      [](Builder& b) { return b.Choice({b.Text({"aab"}), b.Sequence({b.TextThrough("aab"), b.Literal("!")})}); });
+  ExpectLanguage(grammar, {"", "aa", "é!", "aaab!", "xaab!"}, {"aab", "aabaab!", "`", "\xff", "\xed\xa0\x80"});
 }
 
 TEST(Builder, MatchesAControlTokenOnlyByItsId) {
@@ -25,8 +23,8 @@ TEST(Builder, WritesValuesInEachDialect) {
   ExpectLanguage(FromSchema(kArguments), {R"({"b":"\n\ud83d\ude00\u0041", "A": null})", "{\n  \"b\": \"\"\n}"},
                  {R"({"b":"\ud83d"})", R"({"b":"\ude00"})", R"({"b":"abcd"})", R"({"b":"","b":""})", "{\"b\":\"\n\"}",
                   R"({"b":"","\u0062":1})", R"({"b":  ""})", R"({"b":"",})", R"( {"b":""})"});
-  ExpectLanguage(FromSchema(kArguments, {.python_words = true, .single_quotes = true}), {R"({'b': '"\'', "A": None})"},
-                 {R"({'b': '', "A": null})", R"({'b': '''})"});
+  ExpectLanguage(FromSchema(kArguments, {.either_words = true, .single_quotes = true}), {R"({'b': '"\'', "A": None})"},
+                 {R"({'b': '', "A": NONE})", R"({'b': '''})"});
   const Dialect gemma = {.bare_keys = true, .quote_token = kControlToken, .spaces = false, .sorted_keys = true};
   ExpectLanguage(FromSchema(kArguments, gemma), {"{A:true,b:`\"\\\n`,`x:y`:[1,`z`],more:{k:``}}"},
                  {"{b:``,A:true}", "{b: ``}", "{b:`abcd`}", "{b:\"\"}"});
