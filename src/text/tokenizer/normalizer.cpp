@@ -10,13 +10,15 @@ namespace {
 // Builds a passage from another by replacing ranges of it, from left to right.
 class Rewriter {
  public:
-  explicit Rewriter(const Passage& source) : source_(source) { result_.at_start = source.at_start; }
+  Rewriter(const Passage& source, size_t original_bytes) : source_(source), original_bytes_(original_bytes) {
+    result_.at_start = source.at_start;
+  }
 
   void Replace(ByteRange range, std::string_view content) {
     if (range.begin == range.end && content.empty()) return;
     CopyUpTo(range.begin);
     const std::string_view trust = std::string_view(source_.trust).substr(range.begin, range.end - range.begin);
-    CheckTextSize(result_.text.size() + content.size() + (source_.text.size() - range.end));
+    CheckGrowth(original_bytes_, result_.text.size() + content.size() + (source_.text.size() - range.end));
     result_.text += content;
     result_.trust.append(content.size(), trust.find(kUntrusted) == std::string_view::npos ? kTrusted : kUntrusted);
     copied_ = range.end;
@@ -48,6 +50,7 @@ class Rewriter {
   }
 
   const Passage& source_;
+  size_t original_bytes_;  // before the first step
   Passage result_;
   size_t copied_ = 0;
 };
@@ -116,10 +119,11 @@ void BertNormalizer::AppendSteps(std::vector<Normalizer>& steps) const {
 }
 
 void Normalize(std::span<const Normalizer> steps, Passage& passage) {
+  const size_t original_bytes = passage.text.size();
   for (const Normalizer& step : steps) {
     const std::string_view text = passage.text;
     if (text.empty()) return;
-    Rewriter out(passage);
+    Rewriter out(passage, original_bytes);
     switch (step.kind) {
       case Normalizer::Kind::kForm:
         ApplyForm(text, step.form, out);

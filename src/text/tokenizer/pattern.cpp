@@ -6,10 +6,13 @@
 
 namespace lodger::tokenizer {
 
-void CheckTextSize(size_t bytes) {
-  if (bytes > kMaxTextBytes) {
-    Fail(ErrorCode::kLimit, "The text takes more than ", Grouped(kMaxTextBytes),
-         " bytes in the tokenizer. Split it into parts.");
+void CheckGrowth(size_t before, size_t after) {
+  constexpr size_t kMaxFactor = 64;  // NFKC can reach 11
+  constexpr size_t kFreeBytes = 4096;
+  constexpr size_t kMaxBytes = size_t{1} << 31;  // offsets have 32 bits
+  if (after > kMaxBytes || after > kFreeBytes + kMaxFactor * before) {
+    Fail(ErrorCode::kLimit, "The tokenizer's steps turn ", Grouped(before), " bytes of text into ", Grouped(after),
+         "; the limit is ", kMaxFactor, " times as many, and 2 GiB. Check its tokenizer.json.");
   }
 }
 

@@ -12,11 +12,8 @@
 
 namespace lodger::tokenizer {
 
-// The most text that is encoded at once, before and after each step that may lengthen it.
-inline constexpr size_t kMaxTextBytes = size_t{1} << 28;
-
-// Throws kLimit above kMaxTextBytes.
-void CheckTextSize(size_t bytes);
+// Throws kLimit if steps that were given `before` bytes have made far more of them than any real tokenizer's do.
+void CheckGrowth(size_t before, size_t after);
 
 class Pattern {
  public:

@@ -94,7 +94,7 @@ void PipelineTokenizer::DecodePieces(std::span<const AddedToken> normalized) {
   const Decoding& decoding = pipeline_.decoding;
   size_t room = vocabulary.bytes() + (decoding.word_prefix ? vocabulary.size() : 0);
   for (const AddedToken& token : normalized) room += token.content.size();
-  if (room > Vocabulary::kMaxBytes) Fail(ErrorCode::kLimit, "The normalised vocabulary is too large.");
+  if (room > Vocabulary::kMaxBytes) Fail(ErrorCode::kLimit, "The normalised vocabulary takes more than 1 GiB.");
   pieces_.resize(room);
   piece_starts_.resize(static_cast<size_t>(size()) + 1);
   char* out = pieces_.data();
@@ -159,7 +159,11 @@ void PipelineTokenizer::EncodePassage(Passage passage, Encoder& encoder, std::ve
 }
 
 std::vector<int32_t> PipelineTokenizer::Encode(std::string_view text, std::span<const ByteRange> trusted) const {
-  CheckTextSize(text.size());
+  constexpr size_t kMaxTextBytes = size_t{1} << 28;
+  if (text.size() > kMaxTextBytes) {
+    Fail(ErrorCode::kLimit, "The text has ", Grouped(text.size()), " bytes; the limit is ", Grouped(kMaxTextBytes),
+         ". Split it into parts.");
+  }
   CheckBrokenBytes(text);
   std::string trust(text.size(), kUntrusted);
   for (const ByteRange range : trusted) {

@@ -68,7 +68,6 @@ void Rewrite(const PreTokenizer& step, bool at_start, Words& words) {
     const size_t begin = text.size();
     AppendRewritten(step, std::string_view(words.text).substr(word.begin, word.end - word.begin),
                     at_start && word.begin == 0, text);
-    CheckTextSize(text.size());
     word = {begin, text.size()};
   }
   words.text = std::move(text);
@@ -91,6 +90,7 @@ Words SplitIntoWords(std::span<const PreTokenizer> steps, std::string_view text,
       Split(step, words);
     } else {
       Rewrite(step, at_start, words);
+      CheckGrowth(text.size(), words.text.size());
     }
   }
   return words;
