@@ -85,7 +85,8 @@ uint64_t ReadCount(GgufCursor& cursor, const std::string& path, std::string_view
 uint64_t AlignmentOf(const GgufMetadata& metadata) {
   const int64_t alignment = metadata.Integer("general.alignment").value_or(kGgufDefaultAlignment);
   if (alignment < 1 || alignment > kMaxAlignment) {
-    FailDamaged(metadata.path(), Concat("general.alignment is ", alignment));
+    FailDamaged(metadata.path(),
+                Concat("general.alignment is ", alignment, ", but must be from 1 to ", Grouped(kMaxAlignment)));
   }
   return alignment;
 }
@@ -104,7 +105,8 @@ Extent ReadTensorEntry(GgufCursor& cursor, StoredTensor& tensor) {
   };
   if (tensor.name.empty()) damaged("has no name");
   const auto dimensions = cursor.Number<uint32_t>();
-  if (dimensions > kMaxDimensions) damaged(Concat("claims ", dimensions, " dimensions"));
+  if (dimensions > kMaxDimensions)
+    damaged(Concat("claims ", dimensions, " dimensions, and the limit is ", kMaxDimensions));
   tensor.shape.resize(dimensions);
   for (size_t i = dimensions; i-- > 0;) tensor.shape[i] = cursor.Number<int64_t>();
   const BlockShape block = BlockShapeOf(cursor.Number<uint32_t>());

@@ -10,7 +10,7 @@ namespace lodger {
 namespace {
 
 constexpr int kMaxArrayDepth = 8;
-constexpr uint64_t kMaxArrayLength = uint64_t{1} << 28;
+constexpr uint64_t kMaxArrayLength = uint64_t{1} << 24;  // as long as the longest vocabulary
 constexpr uint64_t kLongestShownArray = 16;
 constexpr uint64_t kShownOfLongArray = 4;
 
@@ -44,7 +44,9 @@ class ValueWalker {
 
   uint64_t Length() {
     const auto length = cursor_->Number<uint64_t>();
-    if (length > kMaxArrayLength) Damaged(Concat("claims ", Grouped(length), " values"));
+    if (length > kMaxArrayLength) {
+      Damaged(Concat("claims ", Grouped(length), " values, and the limit is ", Grouped(kMaxArrayLength)));
+    }
     return length;
   }
 

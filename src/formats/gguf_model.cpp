@@ -53,7 +53,9 @@ void GgufModel::AddOtherParts(bool has_neighbours) {
   const int64_t count = whole_.metadata.Integer("split.count").value_or(1);
   if (count == 0 || count == 1) return;  // merging parts leaves a count of 0
   const int64_t index = whole_.metadata.Integer("split.no").value_or(0);
-  if (count > kMaxParts || index < 0 || index >= count) {
+  if (count > kMaxParts)
+    FailDamaged(first, Concat("split.count is ", count, ", and the limit is ", Grouped(kMaxParts)));
+  if (index < 0 || index >= count) {
     FailDamaged(first, Concat("split.no is ", index, " and split.count is ", count));
   }
   if (!has_neighbours) {

@@ -65,7 +65,7 @@ std::vector<StoredTensor> ReadSafetensors(const std::string& path) {
   std::memcpy(&header_size, bytes.data(), sizeof header_size);
   if (header_size > kMaxHeaderBytes) {
     Fail(ErrorCode::kBadModel, path, " is not a safetensors file: it begins with ", Quoted(bytes.substr(0, 32)),
-         ". Download it again.");
+         ", where its header's size of at most ", Grouped(kMaxHeaderBytes), " bytes belongs. Download it again.");
   }
   const uint64_t data_start = sizeof header_size + header_size;
   if (data_start > bytes.size()) FailCutShort(*file, "the header", data_start);

@@ -77,7 +77,7 @@ ConversationReader::ConversationReader(const std::string& path, Progress& progre
     Fail(ErrorCode::kUnsupported, path, " is a conversation in format ", frame.format,
          ", and this release knows only format ", kChatFormat, ". It was left as it is; use a later Lodger.");
   }
-  if (header_bytes > kMaxChatHeaderBytes) FailDamaged("its header is longer than any that Lodger writes");
+  if (header_bytes > kMaxChatHeaderBytes) FailDamaged("its header is longer than the limit of 64 MiB");
   try {
     header_ = Json::Parse(CharactersOf(bytes.subspan(kChatHeaderOffset, header_bytes)), "its header");
     CheckSavedMessages(header_.Find("messages") != nullptr ? messages() : Json());
