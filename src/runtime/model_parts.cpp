@@ -143,6 +143,7 @@ std::string ModelParts::Detokenize(std::span<const int32_t> ids, bool special) {
 
 ReadyPrompt ModelParts::PromptOf(const Json& body, const Request& request) {
   const int32_t vocabulary = blueprint().plan.vocabulary;
+  const int32_t context = blueprint().plan.options.context;
   ReadyPrompt prompt;
   if (request.prompt != nullptr && request.prompt->is_array()) {
     for (const Json& item : request.prompt->AsArray("")) {
@@ -154,11 +155,13 @@ ReadyPrompt ModelParts::PromptOf(const Json& body, const Request& request) {
   }
   const auto render = [&](const Json& chat) {
     ReadyPrompt rendered{.chat = RenderChat(chat_template(), chat, request.reply, UnusedInput::kRefuse)};
+    if (!request.drops_oldest) RefuseFarTooLong(tokenizer(), rendered.chat.text.text, context, "The prompt");
     rendered.ids = tokenizer().Encode(rendered.chat.text.text, rendered.chat.text.trusted);
     AddBos(tokenizer(), rendered.ids);
     return rendered;
   };
   if (request.prompt != nullptr) {
+    RefuseFarTooLong(tokenizer(), request.prompt->AsString(""), context, "The prompt");
     prompt.ids = Tokenize(tokenizer(), request.prompt->AsString(""), /*special=*/true);
     AddBos(tokenizer(), prompt.ids);
   } else if (request.drops_oldest) {

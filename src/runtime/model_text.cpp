@@ -30,11 +30,12 @@ Json GgufTemplateVariables(const Metadata& metadata) {
   return variables;
 }
 
-void CopyNamedTokens(const Json& settings, Json& variables) {
+// Of two variables with one name, a template sees the later.
+void CopyNamedTokens(const Json& settings, Json::Object& variables) {
   if (!settings.is_object()) return;
   for (const auto& [key, value] : settings.AsObject("")) {
     const Json* spelling = value.is_object() ? value.Find("content") : &value;
-    if (key.ends_with("_token") && spelling != nullptr && spelling->is_string()) variables.Set(key, *spelling);
+    if (key.ends_with("_token") && spelling != nullptr && spelling->is_string()) variables.emplace_back(key, *spelling);
   }
 }
 
@@ -43,7 +44,7 @@ Json FolderTemplateVariables(const ModelFiles& files) {
   const Json legacy = files.ReadJson("special_tokens_map.json");
   // As in Transformers, the older file has the last word only beside a configuration of its own age.
   const bool modern = config.Find("added_tokens_decoder") != nullptr;
-  Json variables = Json::Object();
+  Json::Object variables;
   CopyNamedTokens(modern ? legacy : config, variables);
   CopyNamedTokens(modern ? config : legacy, variables);
   return variables;
@@ -85,6 +86,21 @@ std::vector<int32_t> EndTokensOf(const Json& generation_config, const Tokenizer&
 std::vector<int32_t> Tokenize(const Tokenizer& tokenizer, std::string_view text, bool special) {
   const ByteRange whole{0, text.size()};
   return tokenizer.Encode(text, {&whole, special && !text.empty() ? 1U : 0U});
+}
+
+void RefuseFarTooLong(const Tokenizer& tokenizer, std::string_view text, int32_t context, std::string_view what) {
+  constexpr size_t kCountedWhole = size_t{1} << 20;
+  constexpr size_t kTokensOfACut = 256;  // more than cutting a word can add
+  if (text.size() <= kCountedWhole) return;
+  const auto room = static_cast<size_t>(context);
+  for (size_t size = std::max(kCountedWhole / 8, 6 * room); size <= text.size() / 2; size *= 2) {
+    size_t end = size;
+    while (end > 0 && (text[end] & 0xc0) == 0x80) --end;
+    const size_t count = Tokenize(tokenizer, text.substr(0, end), /*special=*/true).size();
+    if (count <= room + kTokensOfACut) continue;
+    Fail(ErrorCode::kContextFull, what, " has ", Grouped(count), " tokens in just the first ", Grouped(end), " of its ",
+         Grouped(text.size()), " bytes, but the context holds ", Grouped(room), ". Shorten it.");
+  }
 }
 
 void AddBos(const Tokenizer& tokenizer, std::vector<int32_t>& ids) {

@@ -22,6 +22,8 @@ std::vector<int32_t> EndTokensOf(const Json& generation_config, const Tokenizer&
 
 // With `special`, control tokens are read anywhere in the text.
 std::vector<int32_t> Tokenize(const Tokenizer& tokenizer, std::string_view text, bool special);
+// Throws kContextFull if the start of a huge text already overfills the context, so that the rest is never tokenised.
+void RefuseFarTooLong(const Tokenizer& tokenizer, std::string_view text, int32_t context, std::string_view what);
 // Puts BOS first, if the model wants one and it is not there already.
 void AddBos(const Tokenizer& tokenizer, std::vector<int32_t>& ids);
 // Without `special`, control tokens are left out. `id_count` is how many ids are valid.

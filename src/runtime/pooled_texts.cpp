@@ -92,6 +92,7 @@ class PooledTexts::Reader {
     std::string whole = lower ? LowerCased(prompt) : std::string(prompt);
     const ByteRange trusted{0, whole.size()};
     whole += lower ? LowerCased(text) : std::string(text);
+    if (!truncate_) RefuseFarTooLong(setting_.tokenizer, whole, setting_.context, "A text");
     std::vector<int32_t> ids = setting_.tokenizer.Encode(whole, {&trusted, prompt.empty() ? 0U : 1U});
     RequireKnownTokens(setting_.tokenizer, ids, setting_.vocabulary, "A text");
     return ids;
