@@ -21,6 +21,10 @@ std::vector<TokenTrie::Entry> EntriesOf(const Tokenizer& tokenizer, std::span<co
   return entries;
 }
 
+size_t SharedBytes(std::string_view a, std::string_view b) {
+  return static_cast<size_t>(std::ranges::mismatch(a, b).in1 - a.begin());
+}
+
 // The characters whose UTF-8 begins with `byte`.
 CharRange BegunBy(uint32_t byte) {
   if (byte < 0x80) return {byte, byte};
@@ -86,7 +90,7 @@ void TokenTrie::FindAlphabet() {
   alphabet_ = CharSet(std::move(ranges));
 }
 
-// The text tokens in the order of their bytes, without twins.
+// The text tokens in the order of their bytes, without twins. Throws if no trie can hold them.
 std::vector<int32_t> TokenTrie::SortText() {
   std::vector<std::pair<uint64_t, int32_t>> keyed;  // by the first eight bytes, which decide nearly always
   for (int32_t id = 0; id < size(); ++id) {
@@ -100,12 +104,19 @@ std::vector<int32_t> TokenTrie::SortText() {
     return a.first != b.first ? a.first < b.first : Piece(a.second) < Piece(b.second);
   });
   std::vector<int32_t> sorted;
+  size_t nodes = 0;
   for (const auto& [key, id] : keyed) {
-    if (!sorted.empty() && Piece(sorted.back()) == Piece(id)) {
+    const std::string_view before = sorted.empty() ? "" : Piece(sorted.back());
+    nodes += Piece(id).size() - SharedBytes(before, Piece(id));
+    if (before == Piece(id)) {
       twins_.emplace_back(id, sorted.back());
     } else {
       sorted.push_back(id);
     }
+  }
+  if (nodes > kMaxTrieNodes) {
+    Fail(ErrorCode::kLimit, "The vocabulary is too large for constrained output: its tokens have more than ",
+         Grouped(kMaxTrieNodes), " different beginnings.");
   }
   return sorted;
 }
@@ -130,15 +141,11 @@ std::vector<TokenTrie::Node> TokenTrie::Arrange(std::span<const int32_t> sorted)
   std::string_view before;
   for (const int32_t id : sorted) {
     const std::string_view piece = Piece(id);
-    climb_to(static_cast<size_t>(std::ranges::mismatch(before, piece).in2 - piece.begin()));
+    climb_to(SharedBytes(before, piece));
     while (path.size() < piece.size()) {
       const auto depth = static_cast<uint32_t>(path.size());
       path.push_back(nodes.size());
       nodes.push_back({static_cast<uint8_t>(piece[depth]), static_cast<uint32_t>(size()), depth, 1});
-    }
-    if (nodes.size() > kMaxTrieNodes) {
-      Fail(ErrorCode::kLimit, "The vocabulary is too large for constrained output: its tokens have more than ",
-           Grouped(kMaxTrieNodes), " different beginnings.");
     }
     nodes.back().token = id;
     before = piece;

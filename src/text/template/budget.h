@@ -16,7 +16,7 @@ inline constexpr int kMaxRunDepth = 400;
 inline constexpr int kMaxValueDepth = 160;
 
 struct Limits {
-  uint64_t steps = 20'000'000;
+  uint64_t steps = 10'000'000;
   size_t memory_bytes = size_t{256} << 20;  // below 4 GiB, because strings have 32-bit offsets
 };
 

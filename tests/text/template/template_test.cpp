@@ -1,8 +1,5 @@
 // The language: against Jinja2, and the errors and limits that are Lodger's own.
-#include <pthread.h>
-
-#include <functional>
-
+#include "support/small_stack.h"
 #include "text/template/render.h"
 
 namespace lodger::testing {
@@ -102,7 +99,7 @@ TEST(Jinja, DamagedTemplatesFailCleanlyAndFreeEverything) {
 // The object that holds the variables is input too, and earns 256 steps.
 TEST(JinjaLimits, StopEndlessWork) {
   EXPECT_ERROR(Render("{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"), kLimit,
-               "limit of 20,000,256 steps");
+               "limit of 10,000,256 steps");
   // Each hides its work inside a few operations.
   const std::string twins = "{% set a = [1] %}{% set b = [1] %}" + Times("{% set a, b = [a, a], [b, b] %}", 60);
   for (const std::string& source : {
@@ -158,25 +155,6 @@ TEST(JinjaLimits, BuildingAStringPieceByPieceTakesLinearWork) {
 TEST(JinjaLimits, LongInputRaisesTheStepLimit) {
   const Json variables = Json::Object{{"text", Times("é \n", 200'000)}};
   EXPECT_EQ(Render("{{ text | trim | upper | tojson | length }}", variables, {.steps = 1000}), "799999");
-}
-
-void OnSmallStack(std::function<void()> work) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || !defined(NDEBUG)
-  constexpr size_t kStackBytes = 4 << 20;  // instrumented and unoptimised frames are several times larger
-#else
-  constexpr size_t kStackBytes = 256 << 10;
-#endif
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  ASSERT_EQ(pthread_attr_setstacksize(&attributes, kStackBytes), 0);
-  const auto run = [](void* function) -> void* {
-    (*static_cast<std::function<void()>*>(function))();
-    return nullptr;
-  };
-  pthread_t thread;
-  ASSERT_EQ(pthread_create(&thread, &attributes, run, &work), 0);
-  pthread_join(thread, nullptr);
-  pthread_attr_destroy(&attributes);
 }
 
 TEST(JinjaLimits, DeepSyntaxFitsASmallStack) {
