@@ -1,4 +1,5 @@
 // The CUDA back end as an application meets it, and as the driver counts it.
+#include <cstdlib>
 #include <thread>
 
 #include "cuda/stand_in_fixture.h"
@@ -23,6 +24,35 @@ class Cuda : public WithStandIn {
   static void ExpectNothingLeft() {
     EXPECT_EQ(Counts().live_objects, 0);
     EXPECT_EQ(Counts().device_bytes, 0);
+  }
+
+  // With no cache for its verdict, the self-test is most of the time and of the allocations of every load.
+  static void SkipSelfTest() { setenv("LODGER_SELF_TEST", "off", 1); }
+  ~Cuda() override { unsetenv("LODGER_SELF_TEST"); }
+
+  void RunOutOfMemoryAtEvery(int64_t stride) const {
+    Greedy(Load());
+    const int64_t allocations = Counts().allocations;
+    ASSERT_GT(allocations, 10);
+    for (int64_t turn = 1; turn <= allocations && !HasFailure(); turn += stride) {
+      SCOPED_TRACE(turn);
+      Set("FAIL_ALLOCATION", turn);
+      {
+        std::optional<Model> model;
+        try {
+          model = Load();
+          EXPECT_EQ(Greedy(*model), expected_);
+        } catch (const v1::Error& error) {
+          EXPECT_EQ(error.code(), LODGER_ERROR_OUT_OF_MEMORY) << error.what();
+          EXPECT_NE(std::string_view(error.what()).find("cuda:0"), std::string_view::npos) << error.what();
+          if (model) {
+            EXPECT_EQ(Greedy(*model), expected_) << "after " << error.what();
+          }
+        }
+      }
+      ExpectNothingLeft();
+    }
+    EXPECT_EQ(Counts().swept_objects, 0);
   }
 
   ScratchFolder folder_;
@@ -61,6 +91,7 @@ TEST_F(Cuda, EachTokenIsOneGraphLaunchAndNoAllocation) {
 }
 
 TEST_F(Cuda, AHundredLoadsLeaveNothingOnTheDevice) {
+  SkipSelfTest();
   int64_t peak_bytes = 0;
   for (int round = 0; round < 100 && !HasFailure(); ++round) {
     {
@@ -76,29 +107,12 @@ TEST_F(Cuda, AHundredLoadsLeaveNothingOnTheDevice) {
 }
 
 TEST_F(Cuda, RunningOutOfMemoryAtAnyAllocationIsAnErrorThatLeavesNothing) {
-  Greedy(Load());
-  const int64_t allocations = Counts().allocations;
-  ASSERT_GT(allocations, 10);
-  for (int64_t turn = 1; turn <= allocations && !HasFailure(); ++turn) {
-    SCOPED_TRACE(turn);
-    Set("FAIL_ALLOCATION", turn);
-    {
-      std::optional<Model> model;
-      try {
-        model = Load();
-        EXPECT_EQ(Greedy(*model), expected_);
-      } catch (const v1::Error& error) {
-        EXPECT_EQ(error.code(), LODGER_ERROR_OUT_OF_MEMORY) << error.what();
-        EXPECT_NE(std::string_view(error.what()).find("cuda:0"), std::string_view::npos) << error.what();
-        if (model) {
-          EXPECT_EQ(Greedy(*model), expected_) << "after " << error.what();
-        }
-      }
-    }
-    ExpectNothingLeft();
-  }
-  EXPECT_EQ(Counts().swept_objects, 0);
+  SkipSelfTest();
+  RunOutOfMemoryAtEvery(1);
 }
+
+// Its trials repeat the allocations above some hundreds of times, so these are a sample.
+TEST_F(Cuda, RunningOutOfMemoryInTheSelfTestIsThatErrorToo) { RunOutOfMemoryAtEvery(23); }
 
 TEST_F(Cuda, AFailedLaunchIsAnErrorAndTheCpuStillWorks) {
   Greedy(Load());
