@@ -1,5 +1,6 @@
 """Programs that tests install for themselves, under build/."""
 
+import fcntl
 import os
 import shutil
 import subprocess
@@ -11,10 +12,13 @@ from tests.conftest import ROOT, unavailable
 def kept(name, *command):
     """Runs the command, whose last argument is to be a folder of this name, unless it has once succeeded."""
     folder = ROOT / "build" / name
-    if not (folder / "complete").exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        subprocess.run([*map(str, command), folder], check=True)
-        (folder / "complete").touch()
+    folder.parent.mkdir(exist_ok=True)
+    with open(f"{folder}.lock", "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # suites run side by side
+        if not (folder / "complete").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            subprocess.run([*map(str, command), folder], check=True)
+            (folder / "complete").touch()
     return folder
 
 

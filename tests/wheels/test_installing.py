@@ -103,7 +103,8 @@ def like_the_native_build(lodger_build):
 def clone(tool, tmp_path_factory):
     """A repository that holds the checkout as it is now, committed or not."""
     folder = tmp_path_factory.mktemp("clone") / "lodger"
-    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".git", "build", "dist", "_native", ".*_cache"))
+    made = ["build", "dist", "_native", "__pycache__", ".*_cache", ".hypothesis", ".gradle", ".kotlin"]
+    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".git", *made))
     for command in ("init", "add .", "-c user.name=test -c user.email=test -c commit.gpgsign=false commit -m all"):
         output_of(tool("git"), *command.split(), cwd=folder)
     return folder
