@@ -11,6 +11,10 @@ KOTLIN_PRESETS ?= release
 BUILD := build/$(PRESET)
 VENV := build/venv
 PAGE_TOOLS := build/page-tools
+TORCH_VERSION := 2.13.0
+TORCH := build/torch-$(TORCH_VERSION)
+LODGER_TORCH_PYTHON ?= $(TORCH)/bin/python
+PIP_INSTALL = -m pip install --quiet --disable-pip-version-check --no-compile
 NATIVE_SOURCES = find apps bench bindings/kotlin/jni examples include src tests -name '*.h' -o -name '*.hpp' -o -name '*.c' -o -name '*.cpp'
 
 # The prompt reaches the shell as a variable, and make never expands it, so it may hold any character.
@@ -18,18 +22,28 @@ unexport PROMPT
 MAKEOVERRIDES :=
 export LODGER_PROMPT := $(value PROMPT)
 
+# Packages are installed without byte code, so Python must keep what it compiles, or it does so at every start.
+unexport PYTHONDONTWRITEBYTECODE
+
 # CMake reads this only when it first configures a folder.
 ifneq ($(shell command -v ninja),)
 export CMAKE_GENERATOR ?= Ninja
 endif
 
-# $(call compile,PRESET,TARGET,CMAKE OPTIONS). Standard output is kept for results.
-configure = cmake --preset $(1) $(2) $(CMAKE_FLAGS) >&2
-compile = $(call configure,$(1),$(3)) && MAKEFLAGS=-s cmake --build --preset $(1) --parallel $(JOBS) --target $(2) >&2
+# Runs of make that need the same build folder take turns with it.
+ifneq ($(shell command -v flock),)
+in_turn = flock --close build/$(1).lock
+endif
 
-.PHONY: build run test test-all test-slow test-sanitizers lint format bench clean
+# $(call compile,PRESET,TARGET,CMAKE OPTIONS). Standard output is kept for results.
+configure = mkdir -p build && $(in_turn) cmake --preset $(1) $(2) $(CMAKE_FLAGS) >&2
+compile = $(call configure,$(1),$(3)) && \
+  MAKEFLAGS=-s $(in_turn) cmake --build --preset $(1) --parallel $(JOBS) --target $(2) >&2
+
+.PHONY: build run test test-all test-slow test-sanitizers test-tools lint format bench clean
 .PHONY: kotlin kotlin-native aar apk test-kotlin lint-kotlin
 .NOTPARALLEL:
+.DELETE_ON_ERROR:
 
 build: $(if $(filter manylinux arm64,$(PRESET)),$(VENV)/cross.installed)
 	@$(call compile,$(PRESET),lodger_cli)
@@ -56,9 +70,9 @@ test-sanitizers:
 	@$(call compile,tsan,lodger_threaded_tests)
 	ctest --preset tsan --parallel $(JOBS)
 
-test-slow: $(VENV)/test.installed
+test-slow: $(VENV)/test.installed $(filter $(TORCH)/%,$(LODGER_TORCH_PYTHON))
 	@$(call compile,release,all,-DLODGER_BUILD_TESTS=ON)
-	LODGER_BUILD=build/release $(VENV)/bin/python -m pytest -m slow
+	LODGER_BUILD=build/release LODGER_TORCH_PYTHON="$(LODGER_TORCH_PYTHON)" $(VENV)/bin/python -m pytest -m slow
 
 .PHONY: test-page
 test-page: $(VENV)/page.installed $(PAGE_TOOLS)/installed
@@ -79,7 +93,7 @@ GPU_PARTS := "tests/gpu -k 'device_suite and not cuda'" "tests/gpu -k 'not devic
 .PHONY: test-gpu gpu-kit gpu-check
 test-gpu: $(VENV)/test.installed
 	@$(call compile,release,lodger_cli test_gpu test_vulkan,-DLODGER_BUILD_TESTS=ON)
-	@$(call compile,asan,lodger test_gpu)
+	@$(call compile,asan,lodger_library test_gpu)
 	printf '%s\n' $(GPU_PARTS) | LODGER_BUILD=build/release xargs -L 1 -P $(JOBS) $(VENV)/bin/python -m pytest -q
 
 gpu-kit:
@@ -129,7 +143,7 @@ GRADLE_ANDROID = bindings/kotlin/run-gradle --quiet $(GRADLE_FLAGS)
 GRADLE_JVM = $(GRADLE_ANDROID) -Plodger.android=false "-Plodger.presets=$(KOTLIN_PRESETS)"
 
 kotlin-native: $(if $(filter manylinux arm64,$(KOTLIN_PRESETS)),$(VENV)/cross.installed)
-	@for preset in $(KOTLIN_PRESETS); do $(call compile,$$preset,lodger lodger_jni,-DLODGER_BUILD_JNI=ON) || exit; done
+	@for preset in $(KOTLIN_PRESETS); do $(call compile,$$preset,lodger_library lodger_jni,-DLODGER_BUILD_JNI=ON) || exit; done
 
 kotlin: kotlin-native
 	$(GRADLE_JVM) :core:dist
@@ -152,30 +166,31 @@ apk:
 clean:
 	rm -rf build
 
+# Each suite installs what it lacks. This comes first where they are to run side by side.
+ENVIRONMENT_PARTS := $(foreach part,test lint page cross wheels,$(VENV)/$(part).installed)
+test-tools: $(ENVIRONMENT_PARTS) $(PAGE_TOOLS)/installed $(filter $(TORCH)/%,$(LODGER_TORCH_PYTHON))
+
 $(VENV)/test.installed: tests/requirements.txt
-	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
-	@touch $@
-
 $(VENV)/lint.installed: tools/requirements-lint.txt $(VENV)/test.installed
-	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
+$(VENV)/page.installed: tests/page/requirements.txt $(VENV)/test.installed
+$(VENV)/cross.installed: tools/requirements-cross.txt
+$(VENV)/wheels.installed: tools/requirements-wheels.txt
+$(ENVIRONMENT_PARTS): | $(VENV)/bin/pip
+	$(VENV)/bin/python $(PIP_INSTALL) -r $(filter %.txt,$^)
 	@touch $@
 
-$(VENV)/page.installed: tests/page/requirements.txt $(VENV)/test.installed
-	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
-	@touch $@
+$(VENV)/bin/pip:
+	$(PYTHON) -m venv $(VENV)
 
 $(PAGE_TOOLS)/installed: tests/page/package.json
 	mkdir -p $(@D) && cp $< $(@D)
 	npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund --no-update-notifier --loglevel=error
 	@touch $@
 
-$(VENV)/cross.installed: tools/requirements-cross.txt
-	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
-	@touch $@
-
-$(VENV)/wheels.installed: tools/requirements-wheels.txt
-	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r $<
-	@touch $@
+# For llama.cpp's converter. PyPI's PyTorch cannot be had without 5 GB of CUDA.
+$(TORCH)/bin/python:
+	rm -rf $(TORCH)
+	micromamba create --yes --no-pyc --prefix "$(CURDIR)/$(TORCH)" --override-channels --channel conda-forge \
+	  python=3.11 pip "pytorch=$(TORCH_VERSION)=cpu_generic*" >/dev/null
+	$@ $(PIP_INSTALL) --constraint tests/requirements.txt gguf sentencepiece transformers \
+	  $(shell grep ^protobuf bench/requirements.txt)

@@ -52,3 +52,7 @@ target_include_directories(lodger PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}
 target_compile_definitions(lodger PRIVATE LODGER_BUILDING LODGER_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lodger PRIVATE lodger_runtime)
 lodger_seal_library(lodger)
+
+# Ninja takes the name `lodger` for that of the command's file, and would build the command too.
+add_custom_target(lodger_library)
+add_dependencies(lodger_library lodger)
