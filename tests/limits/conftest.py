@@ -1,0 +1,1 @@
+from tests.cli.conftest import gguf_model, hub, lodger, model  # noqa: F401
