@@ -84,7 +84,7 @@ bool IsSettingsFile(std::string_view path) { return path == "config.json" || IsT
 // The settings come first, since a tokenizer can have tens of megabytes.
 void CheckSmallFiles(const CachedRepository& cache, const Listing& files, const FileReader& read,
                      const ConfigCheck& check) {
-  const os::Draft folder(cache.LockPath(files.front()));
+  const os::Draft folder(cache.BlobPath(files.front()));
   for (const auto is_wanted : {IsSettingsFile, IsTokenizerFile}) {
     for (const RepositoryFile& file : files) {
       if (is_wanted(file.path) && file.size <= kMaxIndexBytes)

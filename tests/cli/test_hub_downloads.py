@@ -72,6 +72,13 @@ def test_a_tokenizer_that_cannot_be_read_costs_no_weights_and_the_check_leaves_n
     assert not list(tmp_path.glob("hf/**/*.json"))
 
 
+def test_a_small_files_hash_cannot_lead_out_of_the_cache(lodger, hub, tmp_path, monkeypatch):
+    files, honest = hub.repositories["org/folder"].values(), mock_hub.git_id
+    monkeypatch.setattr(mock_hub, "git_id", lambda data: "../../../outside/x" if data in files else honest(data))
+    assert "no valid hash" in lodger.error("run", "org/folder", "hi")
+    assert not list(tmp_path.rglob("outside"))
+
+
 def test_no_message_shows_the_password_of_a_mirror(lodger, hub):
     lodger.environment["HF_ENDPOINT"] = hub.url.replace("//", "//me:secret@")
     message = lodger.error("pull", "org/absent")
