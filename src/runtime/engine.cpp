@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cfenv>
 #include <chrono>
+#include <utility>
 
 #include "runtime/completion.h"
 #include "runtime/stopwatch.h"
@@ -32,6 +33,7 @@ class LogitsJob final : public Job {
 struct Engine::WaitingTask {
   const Task& task;
   Completion completion;
+  WaitingTask* next = nullptr;
 };
 
 Engine::Engine(const Plan& plan, std::unique_ptr<Executable> executable, const EngineLimits& limits, DraftModel draft)
@@ -91,7 +93,9 @@ void Engine::RunAlone(const Task& task) {
   {
     const std::lock_guard lock(mutex_);
     if (stopping_) Failure::Cancelled().Throw();
-    tasks_.push_back(&waiting);
+    WaitingTask** end = &tasks_;
+    while (*end != nullptr) end = &(*end)->next;
+    *end = &waiting;
     wake_.notify_one();
   }
   waiting.completion.Wait();
@@ -139,7 +143,7 @@ void Engine::Serve() noexcept {
   }
   // Nothing is added once stopping_ is set, so the lists need no lock.
   End(scheduler_.CancelAll());
-  for (WaitingTask* task : tasks_) task->completion.Set(Failure::Cancelled());
+  while (tasks_ != nullptr) std::exchange(tasks_, tasks_->next)->completion.Set(Failure::Cancelled());
   scheduler_.ForgetKept();
   pool_.FreeSpares();
   if (Drafter* drafter = speculator_.drafter()) drafter->Trim();
@@ -148,7 +152,7 @@ void Engine::Serve() noexcept {
 bool Engine::WaitForWork(WaitingTask*& task) {
   std::unique_lock lock(mutex_);
   lone_job_.reset();
-  const auto has_work = [&] { return stopping_ || !(scheduler_.idle() && submitted_.empty() && tasks_.empty()); };
+  const auto has_work = [&] { return stopping_ || !scheduler_.idle() || !submitted_.empty() || tasks_ != nullptr; };
   Drafter* drafter = speculator_.drafter();
   const bool has_spares = pool_.HasSpares() || (drafter != nullptr && drafter->pool().HasSpares());
   if (has_spares && !wake_.wait_for(lock, kIdleBeforeFreeing, has_work)) {
@@ -160,8 +164,8 @@ bool Engine::WaitForWork(WaitingTask*& task) {
   wake_.wait(lock, has_work);
   scheduler_.Add(submitted_);
   if (stopping_) return false;
-  task = tasks_.empty() ? nullptr : tasks_.front();
-  if (task != nullptr) tasks_.pop_front();
+  task = tasks_;
+  if (task != nullptr) tasks_ = task->next;
   return true;
 }
 

@@ -47,7 +47,7 @@ class Engine {
   // Writes a row of logits for each of tokens[first] and those after it, and waits for them.
   void ComputeLogits(std::span<const int32_t> tokens, int32_t first, std::span<float> logits, AdapterUse adapter = {});
   // Runs `task` on the engine's thread between two steps, and waits for it. It should end soon once `stop` is set. The
-  // limit on state does not bind it.
+  // limit on state does not bind it. The call itself needs no memory, so a destructor can rely on it.
   using Task = std::function<void(Executable&, BlockPool&, const std::atomic<bool>& stop)>;
   void RunAlone(const Task& task);
   // As RunAlone, for a short task on the kept sequences. The limit on state binds it.
@@ -85,7 +85,7 @@ class Engine {
   std::mutex mutex_;
   std::condition_variable wake_;
   std::list<Entry> submitted_;
-  std::list<WaitingTask*> tasks_;
+  WaitingTask* tasks_ = nullptr;  // the oldest
   std::shared_ptr<Job> lone_job_;  // the only one in the step being executed, whose `abandoned` then stops the step
   size_t unfinished_ = 0;
   size_t unfinished_replies_ = 0;
