@@ -183,9 +183,8 @@ lodger_error* lodger_stream_next(lodger_stream stream, int32_t timeout_ms, lodge
     if (finished != nullptr) *finished = 0;
     lodger_buffer*& event_out = Out(event, "event");
     int32_t& finished_out = Out(finished, "finished");
-    const StreamEvent next = FindStream(stream)->Next(timeout_ms);
-    if (next.event) event_out = BufferOf(next.event->Dump());
-    finished_out = next.finished ? 1 : 0;
+    const auto take = [&](const Json& next) { event_out = BufferOf(next.Dump()); };
+    finished_out = FindStream(stream)->Next(timeout_ms, take) ? 1 : 0;
   });
 }
 

@@ -1,5 +1,7 @@
 #include "runtime/model.h"
 
+#include <new>
+
 #include "runtime/model_parts.h"
 
 namespace lodger {
@@ -41,12 +43,19 @@ Stream::Stream(std::shared_ptr<Model> model, Task task, const Json& request) : m
   }
 }
 
-StreamEvent Stream::Next(int32_t timeout_ms) {
+bool Stream::Next(int32_t timeout_ms, const std::function<void(const Json&)>& take) {
   model_->RequireOpen();
+  if (lost_an_event_) throw std::bad_alloc();
   try {
-    return generation_ ? generation_->Next(timeout_ms) : pooled_->Next(timeout_ms);
+    const StreamEvent next = generation_ ? generation_->Next(timeout_ms) : pooled_->Next(timeout_ms);
+    if (next.event) take(*next.event);
+    return next.finished;
   } catch (const Error&) {
     model_->RequireOpen();  // closing is what ended the wait
+    throw;
+  } catch (const std::bad_alloc&) {
+    lost_an_event_ = true;
+    Abandon();
     throw;
   }
 }

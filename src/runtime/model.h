@@ -61,7 +61,9 @@ class Stream {
   Stream& operator=(const Stream&) = delete;
   ~Stream() { Abandon(); }
 
-  StreamEvent Next(int32_t timeout_ms);
+  // Hands the next event, if one comes in time, to `take`, and tells whether the stream has finished. If there is no
+  // memory to hand one over, the stream fails for good, so that no reader goes on with a gap.
+  bool Next(int32_t timeout_ms, const std::function<void(const Json&)>& take);
   void TakeValues(const std::function<void(std::span<const float>)>& take);
   void Cancel();
   void Abandon() noexcept;  // as Cancel, but also for a closed model
@@ -70,6 +72,7 @@ class Stream {
   std::shared_ptr<Model> model_;
   std::shared_ptr<Generation> generation_;  // exactly one of these two is set
   std::shared_ptr<PooledRun> pooled_;
+  std::atomic<bool> lost_an_event_{false};
 };
 
 }  // namespace lodger

@@ -1,4 +1,5 @@
-// Memory runs out at one allocation after another, on whichever thread makes it.
+// Memory runs out at one allocation after another, on whichever thread makes it. tests/faults is far more thorough, but
+// cannot run under a sanitizer, and has only one kind of state.
 #include <atomic>
 #include <cstdlib>
 #include <new>
@@ -44,9 +45,8 @@ std::string LoadAndChat(const std::string& path, const Json& options, const Json
   std::string text;
   for (int turn = 0; turn < 2; ++turn) {
     Stream stream(model, Task::kGenerate, request);
-    for (StreamEvent next; !next.finished;) {
-      next = stream.Next(-1);
-      text += next.event->Find("text")->AsString("");
+    for (bool finished = false; !finished;) {
+      finished = stream.Next(-1, [&](const Json& event) { text += event.Find("text")->AsString(""); });
     }
   }
   return text;
