@@ -24,6 +24,10 @@ class OpenModel {
   Model::Call call_;
 };
 
+ModelParts::Report ReportInto(OwnedBuffer& buffer) {
+  return [&buffer](const Json& report) { buffer.reset(BufferOf(report.Dump())); };
+}
+
 void CheckFlags(uint32_t flags, uint32_t allowed) {
   if ((flags & ~allowed) != 0) Fail(ErrorCode::kInvalidArgument, "This call has no flag ", flags & ~allowed, ".");
 }
@@ -85,7 +89,9 @@ lodger_error* lodger_model_add_lora(lodger_model model, const char* lora, uint64
                                     lodger_buffer** description) {
   return Guard([&] {
     lodger_buffer*& out = Out(description, "description");
-    out = BufferOf(OpenModel(model)->AddAdapter(JsonIn(lora, lora_size, "lora")).Dump());
+    OwnedBuffer result;
+    OpenModel(model)->AddAdapter(JsonIn(lora, lora_size, "lora"), ReportInto(result));
+    out = result.release();
   });
 }
 
@@ -149,7 +155,9 @@ lodger_error* lodger_conversation_save(lodger_model model, const char* path, uin
   return Guard([&] {
     lodger_buffer*& out = Out(report, "report");
     const OpenModel open(model);
-    out = BufferOf(open->SaveConversation(PathIn(path, path_size), JsonIn(request, request_size, "request")).Dump());
+    OwnedBuffer result;
+    open->SaveConversation(PathIn(path, path_size), JsonIn(request, request_size, "request"), ReportInto(result));
+    out = result.release();
   });
 }
 

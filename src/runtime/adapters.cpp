@@ -144,7 +144,7 @@ struct Adapters::Entry {
 
 Adapters::Adapters(const std::vector<AdapterSource>& sources, const ModelFiles& files, const Blueprint& blueprint)
     : opened_with_(sources.size()) {
-  for (const AdapterSource& source : sources) Add(source, files, blueprint, nullptr);
+  for (const AdapterSource& source : sources) Add(source, files, blueprint, nullptr, [](const Json&) {});
 }
 
 Adapters::~Adapters() = default;
@@ -159,7 +159,8 @@ Adapters::Entry& Adapters::at(size_t number) const {
   return *entries_[number];
 }
 
-Json Adapters::Add(const AdapterSource& source, const ModelFiles& files, const Blueprint& blueprint, Engine* engine) {
+void Adapters::Add(const AdapterSource& source, const ModelFiles& files, const Blueprint& blueprint, Engine* engine,
+                   const std::function<void(const Json&)>& describe) {
   const std::lock_guard adding(adding_);
   const size_t number = size();
   if (number == AdapterSource::kMaxCount) {
@@ -176,7 +177,7 @@ Json Adapters::Add(const AdapterSource& source, const ModelFiles& files, const B
   entry->files = ReadAdapter(source.path, files, blueprint.checkpoint, MatchesWhole);
   BindToPlan(source.path, entry->files, blueprint);
   entry->fingerprint = FingerprintOfAdapter(source.path, entry->files);
-  Json description = entry->Describe();
+  describe(entry->Describe());
   {
     // Nothing may fail once the back end points to the entry.
     const std::lock_guard lock(mutex_);
@@ -185,7 +186,6 @@ Json Adapters::Add(const AdapterSource& source, const ModelFiles& files, const B
   if (engine != nullptr) Load(*entry, static_cast<int32_t>(number), *engine, blueprint);
   const std::lock_guard lock(mutex_);
   entries_.push_back(std::move(entry));
-  return description;
 }
 
 std::string Adapters::Names() const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -44,8 +45,9 @@ class Adapters {
   Adapters(const std::vector<AdapterSource>& sources, const ModelFiles& files, const Blueprint& blueprint);
   ~Adapters();
 
-  // Gives its description. With an engine, it is also loaded, or else not added.
-  Json Add(const AdapterSource& source, const ModelFiles& files, const Blueprint& blueprint, Engine* engine);
+  // With an engine, it is also loaded. If that fails, or handing its description to `describe`, it is not added.
+  void Add(const AdapterSource& source, const ModelFiles& files, const Blueprint& blueprint, Engine* engine,
+           const std::function<void(const Json&)>& describe);
   // By a request's "lora" and "lora_scale".
   AdapterChoice Choose(const Json& request) const;
   // Loads those that the engine does not have yet. It must run the blueprint's plan, and must not outlive this.

@@ -8,10 +8,10 @@ Adapters& ModelParts::adapters() {
   return adapters_.Get([&] { return std::make_unique<Adapters>(options_.lora, *files_, blueprint()); });
 }
 
-Json ModelParts::AddAdapter(const Json& lora) {
+void ModelParts::AddAdapter(const Json& lora, const Report& report) {
   const AdapterSource source = AdapterSource::Parse(lora);
   Loaded* running = ready();
-  return adapters().Add(source, *files_, blueprint(), running != nullptr ? &running->engine : nullptr);
+  adapters().Add(source, *files_, blueprint(), running != nullptr ? &running->engine : nullptr, report);
 }
 
 AdapterChoice ModelParts::ChooseAdapter(const Json& request) {

@@ -95,7 +95,7 @@ Json ModelParts::StateMaker(const AdapterChoice& adapter, const Json& saved, boo
   return maker;
 }
 
-Json ModelParts::SaveConversation(const std::string& path, const Json& body) {
+void ModelParts::SaveConversation(const std::string& path, const Json& body, const Report& report) {
   if (body.Given("messages") == nullptr) Fail(ErrorCode::kInvalidArgument, "The request needs \"messages\".");
   const Request request = ParseChatOptions(body);
   const Json& messages = *body.Find("messages");
@@ -103,7 +103,7 @@ Json ModelParts::SaveConversation(const std::string& path, const Json& body) {
   if (body.Given("lora") != nullptr) ChooseAdapter(body);
   const EarlierSave earlier(path, messages, progress_);
 
-  std::optional<size_t> saved_tokens;
+  bool saved = false;
   const auto save_with_state = [&](Engine& engine) {
     const AdapterChoice adapter = ChooseAdapter(body);
     std::vector<std::vector<int32_t>> texts;
@@ -120,14 +120,15 @@ Json ModelParts::SaveConversation(const std::string& path, const Json& body) {
     for (const auto& [key, value] : sequence.AsObject("")) state.Set(key, value);
     ConversationWriter file(path, messages, state, transfer.bytes());
     if (!transfer.Read([&](std::span<const std::byte> bytes) { file.Append(bytes); })) return;
+    report(SaveReport(outline.tokens.size()));
     file.Commit();
-    saved_tokens = outline.tokens.size();
+    saved = true;
   };
   if (Loaded* running = ready()) UnlessRefused([&] { save_with_state(running->engine); });
-  if (saved_tokens) return SaveReport(*saved_tokens);
+  if (saved) return;
+  report(SaveReport(earlier.tokens.size()));
   // After a trim, the file may have more than the model does.
   if (earlier.tokens.empty()) ConversationWriter(path, messages, nullptr, 0).Commit();
-  return SaveReport(earlier.tokens.size());
 }
 
 Json ModelParts::RestoreConversation(const std::string& path, Json options) {

@@ -56,11 +56,12 @@ class ModelParts {
   void ComputeLogits(std::span<const int32_t> tokens, uint64_t first, const std::function<float*(size_t)>& allocate);
   Json Bench(const Json& options);
   void Save(const std::string& path);
-  // Takes one entry of the option "lora", and gives its description.
-  Json AddAdapter(const Json& lora);
+  // These two give their result before they act, so that a call which fails has changed nothing. The last one counts.
+  using Report = std::function<void(const Json&)>;
+  void AddAdapter(const Json& lora, const Report& report);  // takes one entry of the option "lora"
+  void SaveConversation(const std::string& path, const Json& body, const Report& report);
   // By a request's "lora" and "lora_scale". If it is not the base, the model is loaded, and has the adapter.
   AdapterChoice ChooseAdapter(const Json& request);
-  Json SaveConversation(const std::string& path, const Json& body);
   Json RestoreConversation(const std::string& path, Json options);
 
   // Makes running calls and streams end soon, for good.
