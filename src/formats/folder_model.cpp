@@ -132,6 +132,8 @@ FolderModel::FolderModel(std::string path) : FolderModel(std::move(path), Unchec
   try {
     ReadWeights();
   } catch (const Error& error) {
+    // The system's refusal may pass, so it must not be kept as a fact about the folder.
+    if (error.code() == ErrorCode::kIo || error.code() == ErrorCode::kOutOfMemory) throw;
     weights_problem_ = error;
   }
 }
