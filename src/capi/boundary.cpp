@@ -6,7 +6,7 @@
 #include <new>
 
 #include "base/utf8.h"
-#include "runtime/conversation_file.h"
+#include "platform/thread_storage.h"
 #include "runtime/failure.h"
 
 // Both are followed, in the same allocation, by what they hold and a zero byte.
@@ -46,6 +46,7 @@ void CheckInput(const void* data, uint64_t count, uint64_t limit, std::string_vi
 }  // namespace
 
 lodger_error* CurrentError() noexcept {
+  AskForReadyThreadStorage();
   try {
     const Failure failure = Failure::Current();
     const std::string message = RepairUtf8(failure.message);
