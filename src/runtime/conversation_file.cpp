@@ -11,6 +11,8 @@ namespace {
 constexpr std::string_view kChatMagic = "\x89LodgerChat\n";
 constexpr uint32_t kChatFormat = 1;
 constexpr uint64_t kMaxChatHeaderBytes = uint64_t{64} << 20;
+// A value can take two bytes of the file and fifty of memory.
+constexpr size_t kMaxChatHeaderValues = size_t{1} << 21;
 
 // It has the byte order of the machine, which is always little-endian.
 struct ChatFrame {
@@ -24,6 +26,19 @@ static_assert(kChatHeaderOffset == 32);
 
 std::string_view CharactersOf(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+bool IsTooLargeAHeader(std::string_view header) {
+  if (header.size() > kMaxChatHeaderBytes) return true;
+  size_t values = 1;
+  bool quoted = false;
+  for (size_t at = 0; at < header.size(); ++at) {
+    const char letter = header[at];
+    quoted = quoted != (letter == '"');
+    at += letter == '\\' ? 1 : 0;
+    values += !quoted && (letter == ',' || letter == '[' || letter == '{') ? 1 : 0;
+  }
+  return values > kMaxChatHeaderValues;
 }
 
 // A phone kills apps in the middle of a save, and each leftover is as large as the conversation.
@@ -77,9 +92,10 @@ ConversationReader::ConversationReader(const std::string& path, Progress& progre
     Fail(ErrorCode::kUnsupported, path, " is a conversation in format ", frame.format,
          ", and this release knows only format ", kChatFormat, ". It was left as it is; use a later Lodger.");
   }
-  if (header_bytes > kMaxChatHeaderBytes) FailDamaged("its header is longer than the limit of 64 MiB");
+  const std::string_view header = CharactersOf(bytes.subspan(kChatHeaderOffset, header_bytes));
+  if (IsTooLargeAHeader(header)) FailDamaged("its header is longer than the limit of 64 MiB, or 2,097,152 values");
   try {
-    header_ = Json::Parse(CharactersOf(bytes.subspan(kChatHeaderOffset, header_bytes)), "its header");
+    header_ = Json::Parse(header, "its header");
     CheckSavedMessages(header_.Find("messages") != nullptr ? messages() : Json());
   } catch (const Error& error) {
     const std::string_view why = error.what();
@@ -118,9 +134,9 @@ ConversationWriter::ConversationWriter(const std::string& path, const Json& mess
     : file_(path, AtomicFile::Kind::kPersonal) {
   RemoveAbandonedSaves(file_.path());
   const std::string header = Concat(R"({"messages":)", messages.Dump(), R"(,"state":)", state.Dump(), "}");
-  if (header.size() > kMaxChatHeaderBytes) {
+  if (IsTooLargeAHeader(header)) {
     Fail(ErrorCode::kLimit, "The messages and their tokens take ", Grouped(header.size()), " bytes; the limit is ",
-         Grouped(kMaxChatHeaderBytes), ".");
+         Grouped(kMaxChatHeaderBytes), ", in at most ", Grouped(kMaxChatHeaderValues), " values. Save fewer messages.");
   }
   ChatFrame frame = {.header_bytes = header.size(), .state_bytes = state_bytes};
   std::ranges::copy(kChatMagic, frame.magic.begin());

@@ -64,6 +64,20 @@ def test_a_sound_file_that_describes_an_impossible_state_is_an_error(folders, fi
         assert chat.chat("And then?").cached_tokens > 100
 
 
+def test_a_header_of_more_values_than_the_limit_is_neither_read_nor_written(model, file):
+    most = [{"role": "user", "content": '\\",[{' * 1_000_000, "notes": [0] * (2**21 - 7)}]
+    with open_model(model) as opened:
+        opened.conversation(most).save(file)
+        chat = opened.conversation()
+        chat.restore(file)
+        assert chat.messages == most
+        file.unlink()
+        chat.messages[0]["notes"].append(0)
+        with pytest.raises(lodger.LimitError, match="2,097,152 values"):
+            chat.save(file)
+        refused(opened.conversation(), file, pack({"messages": chat.messages, "state": None}), words="header is longer")
+
+
 def test_paths_that_are_no_conversation(model, file, tmp_path):
     with open_model(model) as opened:
         chat = chat_of(opened, 1, **SHORT)
@@ -94,7 +108,11 @@ def test_a_save_keeps_links_and_permissions_and_clears_away_what_killed_saves_le
         file.chmod(0o640)
         chat.chat("More")
         chat.save(link)
-    assert link.is_symlink() and file.stat().st_mode & 0o777 == 0o640
+        assert file.stat().st_mode & 0o777 == 0o640
+        file.chmod(0o440)
+        with pytest.raises(lodger.FileError, match="read-only"):
+            opened.conversation().save(link)
+    assert link.is_symlink()
     assert unpack(file.read_bytes())[0]["messages"] == chat.messages
     assert set(tmp_path.iterdir()) == {link, file, *leftovers[1:]}
 
