@@ -228,7 +228,7 @@ lodger_error* lodger_logits(lodger_model model, const int32_t* tokens, uint64_t 
 lodger_error* lodger_doctor(lodger_buffer** report) {
   return Guard([&] {
     lodger_buffer*& out = Out(report, "report");
-    out = BufferOf(Examine(LODGER_VERSION).Dump());
+    out = BufferOf(Examine(LODGER_VERSION, InheritsVulkan()).Dump());
   });
 }
 

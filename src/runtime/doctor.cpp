@@ -9,6 +9,7 @@
 #include "platform/memory.h"
 #include "platform/system.h"
 #include "runtime/doctor_gpus.h"
+#include "runtime/placement.h"
 #include "runtime/self_test.h"
 
 namespace lodger {
@@ -96,7 +97,7 @@ Json ExamineCache(Json::Array& problems) {
 
 }  // namespace
 
-Json Examine(std::string_view version) {
+Json Examine(std::string_view version, bool inherits_vulkan) {
   Json::Array problems;
   Json report = Json::Object{{"ok", false}, {"build", ExamineBuild(version)}, {"system", SystemName()}};
   report.Set("cpu", ExamineCpu(problems));
@@ -105,7 +106,11 @@ Json Examine(std::string_view version) {
   Json::Array devices = {TestCpu(problems)};
   Json favourite;
   try {
-    GpuRoster roster(GpuSystem::OfThisMachine(), {});
+    GpuSystem system = GpuSystem::OfThisMachine();
+    if (inherits_vulkan && system.why_off.empty()) {
+      system.why_off = Concat("It is used only when it is named, because ", kForkedWithVulkan);
+    }
+    GpuRoster roster(std::move(system), {});
     favourite = ExamineGpus(roster, devices, problems);
   } catch (const Error& error) {
     problems.push_back(BadVariable(error));

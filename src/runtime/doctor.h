@@ -7,7 +7,7 @@
 
 namespace lodger {
 
-// docs/c-api.md lists the keys.
-Json Examine(std::string_view version);
+// docs/c-api.md lists the keys. It touches no GPU in a process that `inherits_vulkan` from before a fork.
+Json Examine(std::string_view version, bool inherits_vulkan);
 
 }  // namespace lodger

@@ -28,11 +28,8 @@ Placement::Placement(PlacementOptions options, GpuSystem system, const Plan& pla
     : options_(std::move(options)), host_(OpenHostBackend(options_.device)) {
   const DeviceOptions& device = options_.device;
   const bool declined = device.gpu_memory == 0 && MayGiveWay();
-  // An inherited driver has lost its threads, and may share its memory on the GPU with the parent.
   if (device.device == "auto" && device.inherits_vulkan && !declined && system.why_off.empty()) {
-    warnings_.emplace_back(
-        "The model runs on cpu, because this process was forked from one that had loaded Vulkan, whose drivers may not "
-        "survive that. To use a GPU, start the process afresh, as multiprocessing's \"spawn\" does.");
+    warnings_.push_back(Concat("The model runs on cpu, because ", kForkedWithVulkan));
   } else if ((device.device == "auto" || NamesGpu(device.device)) && !declined) {
     GpuRoster roster(std::move(system), device);
     Choose(roster, plan, progress);

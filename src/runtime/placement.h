@@ -5,12 +5,18 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "backend/gpu_roster.h"
 #include "runtime/gpu_fit.h"
 
 namespace lodger {
+
+// An inherited driver has lost its threads, and may share its memory on the GPU with the parent.
+inline constexpr std::string_view kForkedWithVulkan =
+    "this process was forked from one that had loaded Vulkan, whose drivers may not survive that. To use a GPU, start "
+    "the process afresh, as multiprocessing's \"spawn\" does.";
 
 struct PlacementOptions {
   DeviceOptions device;

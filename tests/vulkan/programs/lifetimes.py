@@ -54,6 +54,9 @@ if (child := os.fork()) == 0:
     with lodger.Model(sys.argv[1], context=256) as spared:
         assert spared.describe()["backend"]["device"] == "cpu"
         assert any("was forked" in warning for warning in spared.describe()["warnings"])
+    report = lodger.doctor()
+    assert report["default_device"] == "cpu" and [each["name"] for each in report["devices"][1:]] == ["vulkan", "cuda"]
+    assert "was forked" in report["devices"][1]["reason"]
     with load() as own:
         assert reply(own) == expected
     os._exit(0)
