@@ -125,19 +125,21 @@ struct Adapters::Entry {
   bool loaded = false;
   Adapter bound;  // what the back end was given
 
+  uint64_t bytes() const {
+    uint64_t total = 0;
+    for (const auto& [name, change] : files.changes) total += change.down.stored.size() + change.up.stored.size();
+    return total;
+  }
+
   Json Describe() const {
     int64_t rank = 0;
-    uint64_t bytes = 0;
-    for (const auto& [name, change] : files.changes) {
-      rank = std::max(rank, change.down.rows);
-      bytes += change.down.stored.size() + change.up.stored.size();
-    }
+    for (const auto& [name, change] : files.changes) rank = std::max(rank, change.down.rows);
     return Json::Object{{"name", source.name},
                         {"path", source.path},
                         {"scale", source.scale},
                         {"rank", rank},
                         {"matrices", files.changes.size()},
-                        {"bytes", bytes},
+                        {"bytes", bytes()},
                         {"warnings", Json::Array(files.warnings.begin(), files.warnings.end())}};
   }
 };
@@ -250,6 +252,12 @@ Json Adapters::Describe(Json::Array& warnings) const {
     warnings.insert(warnings.end(), entry.files.warnings.begin(), entry.files.warnings.end());
   }
   return list;
+}
+
+uint64_t Adapters::bytes() const {
+  uint64_t total = 0;
+  for (size_t number = 0; number < size(); ++number) total += at(number).bytes();
+  return total;
 }
 
 }  // namespace lodger

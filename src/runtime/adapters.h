@@ -55,6 +55,7 @@ class Adapters {
   void LoadInto(Engine& engine, const Blueprint& blueprint, int32_t number);
 
   Json Describe(Json::Array& warnings) const;
+  uint64_t bytes() const;  // of all their matrices
 
  private:
   struct Entry;

@@ -49,8 +49,8 @@ struct Blueprint {
   // Throws kInvalidArgument, saying that the model cannot do `what`, if its task is another.
   void RequireTask(Task wanted, std::string_view what) const;
 
-  Compiled Compile(Progress& progress, uint64_t draft_bytes = 0) const {
-    return placement.Compile(plan, progress, draft_bytes);
+  Compiled Compile(Progress& progress, Extras extras = {}) const {
+    return placement.Compile(plan, progress, extras);
   }
 
   TaskSettings task;

@@ -54,7 +54,7 @@ void ModelParts::DescribeRunning(bool with_plan, Json& description, Json::Array&
   description.Set("draft", draft != nullptr
                                ? draft->Describe(loaded != nullptr ? &loaded->draft_placement : nullptr, warnings)
                                : Json());
-  description.Set("memory", placement.DescribeMemory(design.plan, draft != nullptr ? draft->total_bytes() : 0));
+  description.Set("memory", placement.DescribeMemory(design.plan, extras()));
   if (with_plan) description.Set("plan", placement.DescribeSteps(design.plan));
 
   const SamplingDefaults defaults = SamplingDefaults::Of(generation_config());

@@ -84,6 +84,11 @@ const DraftDesign* ModelParts::draft_design() {
       [&] { return std::make_unique<DraftDesign>(options_, blueprint(), tokenizer(), progress_); });
 }
 
+Extras ModelParts::extras() {
+  const DraftDesign* draft = draft_design();
+  return {draft != nullptr ? draft->total_bytes() : 0, adapters().bytes()};
+}
+
 ModelParts::Loaded& ModelParts::loaded() {
   return loaded_.Get([&] {
     const Stopwatch watch;
@@ -93,7 +98,7 @@ ModelParts::Loaded& ModelParts::loaded() {
     const double own_share = draft != nullptr ? 1 - draft->ShareOfWeights(plan) : 1;
     Progress own_stage(progress_, 0, own_share);
     Progress draft_stage(progress_, own_share, 1);
-    Compiled compiled = blueprint().Compile(own_stage, draft != nullptr ? draft->total_bytes() : 0);
+    Compiled compiled = blueprint().Compile(own_stage, extras());
     auto result = std::make_unique<Loaded>(plan, std::move(compiled), options_.max_waiting,
                                            draft != nullptr ? draft->Load(draft_stage) : LoadedDraft());
     result->load_ms = open_ms_ + watch.elapsed_ms();

@@ -87,6 +87,7 @@ class ModelParts {
   const Blueprint& blueprint();
   const DraftDesign* draft_design();  // null if there is no draft model
   Adapters& adapters();
+  Extras extras();
   Loaded& loaded();
   Loaded* ready();  // null until the load has ended
   ReadyPrompt PromptOf(const Json& body, const Request& request);

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "backend/joined.h"
-#include "runtime/memory_verdict.h"
 
 namespace lodger {
 namespace {
@@ -152,9 +151,9 @@ std::unique_ptr<Executable> Placement::CompileOnGpu(const OnGpu& gpu, const Plan
   return Join(std::move(parts));
 }
 
-Compiled Placement::Compile(const Plan& plan, Progress& progress, uint64_t draft_bytes) const {
+Compiled Placement::Compile(const Plan& plan, Progress& progress, Extras extras) const {
   if (const Plan* share = HostsShare(plan); share != nullptr && options_.memory_binds) {
-    RequireRoom(*share, options_.available_memory.value_or(0), draft_bytes);
+    RequireRoom(*share, options_.available_memory.value_or(0), extras);
   }
   if (!gpu_) return {host_->Compile(plan, progress), *this};
   Setback setback = {TitleOf(gpu_->info)};
@@ -170,7 +169,7 @@ Compiled Placement::Compile(const Plan& plan, Progress& progress, uint64_t draft
   fallback.host_ = host_;
   fallback.Report(setback);
   fallback.LimitState(plan);
-  return fallback.Compile(plan, progress, draft_bytes);
+  return fallback.Compile(plan, progress, extras);
 }
 
 DeviceOptions Placement::ForCompanion() const {

@@ -10,6 +10,7 @@
 
 #include "backend/gpu_roster.h"
 #include "runtime/gpu_fit.h"
+#include "runtime/memory_verdict.h"
 
 namespace lodger {
 
@@ -35,7 +36,7 @@ class Placement {
   Placement(PlacementOptions options, GpuSystem system, const Plan& plan, Progress& progress);
 
   // `plan` must outlive the result, whose placement is the CPU if a GPU that may give way has failed.
-  Compiled Compile(const Plan& plan, Progress& progress, uint64_t draft_bytes = 0) const;
+  Compiled Compile(const Plan& plan, Progress& progress, Extras extras = {}) const;
 
   // "cpu", "cuda:0" or "cuda:0+cpu"
   std::string DeviceName() const;
@@ -48,7 +49,7 @@ class Placement {
 
   // The "backend", "memory" and "plan" of a model's description.
   Json DescribeBackend() const;
-  Json DescribeMemory(const Plan& plan, uint64_t draft_bytes = 0) const;
+  Json DescribeMemory(const Plan& plan, Extras extras = {}) const;
   Json::Array DescribeSteps(const Plan& plan) const;
 
  private:

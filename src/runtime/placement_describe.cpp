@@ -1,7 +1,6 @@
 // The calls of Placement that describe it.
 
 #include "backend/joined.h"
-#include "runtime/memory_verdict.h"
 #include "runtime/placement.h"
 
 namespace lodger {
@@ -27,9 +26,9 @@ Json Placement::DescribeBackend() const {
   return description;
 }
 
-Json Placement::DescribeMemory(const Plan& plan, uint64_t draft_bytes) const {
+Json Placement::DescribeMemory(const Plan& plan, Extras extras) const {
   const std::optional<uint64_t> available = options_.available_memory;
-  Json memory = lodger::DescribeMemory(plan, available, draft_bytes);
+  Json memory = lodger::DescribeMemory(plan, available, extras);
   memory.Set("state_limit_bytes", state_limit_bytes_);
   if (!gpu_) return memory;
   const GpuFit& fit = gpu_->fit;
@@ -41,7 +40,7 @@ Json Placement::DescribeMemory(const Plan& plan, uint64_t draft_bytes) const {
                               Megabytes(fit.budget_bytes), " that it may take.");
   memory.Set("verdict", "fits");
   if (const Plan* share = HostsShare(plan)) {
-    const Json hosts = lodger::DescribeMemory(*share, available, draft_bytes);
+    const Json hosts = lodger::DescribeMemory(*share, available, extras);
     memory.Set("verdict", *hosts.Find("verdict"));
     advice += Concat(share == &plan ? " That is the system's own memory. " : " As for the rest: ",
                      hosts.Find("advice")->AsString(""));
