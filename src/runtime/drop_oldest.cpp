@@ -68,7 +68,10 @@ struct MessageScales {
   bool with_reasoning;
 };
 
-Json WithoutOldest(const Json& body, size_t opening, size_t count) {
+size_t CountOpening(Messages messages) { return std::ranges::find_if_not(messages, IsInstruction) - messages.begin(); }
+
+// The request with its opening instructions, and then `rest`.
+Json WithTurns(const Json& body, Messages rest) {
   Json::Object shorter;
   for (const auto& [key, value] : body.AsObject("")) {
     if (key != "messages") {
@@ -76,8 +79,7 @@ Json WithoutOldest(const Json& body, size_t opening, size_t count) {
       continue;
     }
     const Messages all = value.AsArray("");
-    const Messages rest = all.subspan(opening + count);
-    Json::Array kept(all.data(), all.data() + opening);
+    Json::Array kept(all.data(), all.data() + CountOpening(all));
     kept.insert(kept.end(), rest.begin(), rest.end());
     shorter.emplace_back(key, std::move(kept));
   }
@@ -120,12 +122,12 @@ ReadyPrompt DropOldest(const Json& body, const ChatRoom& room, const Tokenizer& 
   if (whole.ids.size() <= most) return whole;
 
   const Messages messages = body.Find("messages")->AsArray("");
-  const size_t opening = std::ranges::find_if_not(messages, IsInstruction) - messages.begin();
+  const size_t opening = CountOpening(messages);
   const Messages chat = messages.subspan(opening);
   const std::vector<size_t> starts = TurnStarts(chat);
   if (starts.empty()) return whole;
   const auto without = [&](size_t count) {
-    ReadyPrompt prompt = render(WithoutOldest(body, opening, count));
+    ReadyPrompt prompt = render(WithTurns(body, chat.subspan(count)));
     prompt.dropped_messages = count;
     return prompt;
   };
@@ -153,6 +155,11 @@ ReadyPrompt DropOldest(const Json& body, const ChatRoom& room, const Tokenizer& 
     ++trials;
   }
   return least;
+}
+
+Json WithNoRealTurn(const Json& body) {
+  const Json question = Json::Object{{"role", "user"}, {"content", "\x7f"}};
+  return WithTurns(body, {&question, 1});
 }
 
 }  // namespace lodger

@@ -24,8 +24,11 @@ void MarkLandmarks(const Json& body, std::span<const int32_t> end_tokens, Job& j
   const Json* tools = body.Find("tools");
   const bool has_tools = tools != nullptr && tools->is_array() && !tools->AsArray("").empty();
   if (!has_tools && !HasRole(messages.front(), "system") && !HasRole(messages.front(), "developer")) return;
-  const auto end = static_cast<int32_t>(std::ranges::find_first_of(job.tokens, end_tokens) - job.tokens.begin()) + 1;
-  if (end >= Sequence::kWorthACheckpoint && end < job.checkpoint.value_or(0)) job.opening = end;
+  MarkOpening(static_cast<int32_t>(std::ranges::find_first_of(job.tokens, end_tokens) - job.tokens.begin()) + 1, job);
+}
+
+void MarkOpening(int32_t length, Job& job) {
+  if (length >= Sequence::kWorthACheckpoint && length < job.checkpoint.value_or(0)) job.opening = length;
 }
 
 }  // namespace lodger

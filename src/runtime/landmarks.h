@@ -12,4 +12,7 @@ namespace lodger {
 // Sets the job's `opening` and `asks` from the request that its tokens and checkpoint were made of.
 void MarkLandmarks(const Json& body, std::span<const int32_t> end_tokens, Job& job);
 
+// Sets the job's `opening` to its first `length` tokens, if those are worth a checkpoint of their own.
+void MarkOpening(int32_t length, Job& job);
+
 }  // namespace lodger

@@ -178,6 +178,18 @@ ReadyPrompt ModelParts::PromptOf(const Json& body, const Request& request) {
   return prompt;
 }
 
+// The first end token may come too early or too late for that: there may be several instructions, and some templates
+// join them to the first question.
+void ModelParts::MarkWhatCutsKeep(const Json& body, const Request& request, Job& job) {
+  const Plan& plan = blueprint().plan;
+  if (!plan.Keeps(StateKind::kWindow) && !plan.Keeps(StateKind::kRecurrent)) return;
+  try {
+    MarkOpening(CommonPrefix(job.tokens, PromptOf(WithNoRealTurn(body), request).ids), job);
+  } catch (const Error&) {
+    // The template has taken the real chat, and need not take this one.
+  }
+}
+
 std::shared_ptr<Generation> ModelParts::Generate(const Json& body) {
   const Request request = ParseRequest(body, SamplingDefaults::Of(generation_config()), FreshSeed());
   blueprint().RequireTask(Task::kGenerate, "generate");
@@ -207,6 +219,7 @@ std::shared_ptr<Generation> ModelParts::Generate(const Json& body) {
   auto generation = std::make_shared<Generation>(std::move(prompt), request, std::move(reply), std::move(setting));
   generation->adapter = adapter;
   MarkLandmarks(body, end_tokens, *generation);
+  if (request.drops_oldest) MarkWhatCutsKeep(body, request, *generation);
   running.engine.Submit(generation);
   return generation;
 }

@@ -91,6 +91,7 @@ class ModelParts {
   Loaded& loaded();
   Loaded* ready();  // null until the load has ended
   ReadyPrompt PromptOf(const Json& body, const Request& request);
+  void MarkWhatCutsKeep(const Json& body, const Request& request, Job& job);
   const ReplyVocabulary& reply_vocabulary();
   ModelFingerprint& fingerprint();
   Json StateMaker(const AdapterChoice& adapter, const Json& saved, bool stop_early);

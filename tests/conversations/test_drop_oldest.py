@@ -14,6 +14,12 @@ SYSTEM = [{"role": "system", "content": "Answer in digits."}, {"role": "develope
 WORDY = "{% for m in messages %}{{ m.content }}{{ '#' * 40 }}{% endfor %}"
 TERSE = "{% for m in messages %}<s>{{ m.content | replace('~', '') }}{% endfor %}"
 
+# As in Gemma 3's template, the instructions are a part of the first question.
+JOINED = (
+    "{% for m in messages %}{% if m.role in ('system', 'developer') %}{{ m.content }}\n"
+    "{% else %}{{ m.role }}: {{ m.content }}</s>\n{% endif %}{% endfor %}assistant: "
+)
+
 
 def random_turn(draw):
     def message(role):
@@ -77,6 +83,17 @@ def test_most_turns_of_a_long_chat_reuse_the_one_before_also_after_a_restore(fol
         chat.restore(file)
         reply = chat.chat("And then?")
     assert (reply.logprobs, reply.cached_tokens) == (live.logprobs, live.cached_tokens) and reply.cached_tokens > 200
+
+
+@pytest.mark.parametrize("template", [PLAIN, JOINED], ids=["apart", "joined"])
+@pytest.mark.parametrize("kind", ["window", "scan"])
+def test_no_cut_loses_the_cached_system_prompt(folders, kind, template):
+    system = [{"role": role, "content": "0123456789" * 10} for role in ("system", "developer")]
+    with open_model(folders[kind]) as opened:
+        chat = opened.conversation(system, **SHORT | DROP | {"chat_template": template})
+        replies = [chat.chat(f"What follows {turn}?") for turn in range(40)]
+    assert len({reply.dropped_messages for reply in replies}) >= 3
+    assert min(reply.cached_tokens for reply in replies[1:]) >= 200
 
 
 def test_nothing_is_dropped_unasked_and_the_last_turn_never_is(model):
