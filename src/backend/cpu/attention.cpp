@@ -1,6 +1,7 @@
 #include "backend/cpu/attention.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
@@ -12,6 +13,10 @@ namespace {
 constexpr int kGroupQueries = 24;   // a task reads each span from memory once for about this many
 constexpr int kTasksPerThread = 8;  // with fewer, whole heads share out unevenly, and spans become the tasks
 constexpr size_t kSharedPartialBytes = size_t{8} << 20;
+
+size_t BytesInPage(const Plan& plan, const StateSpec& state) {
+  return size_t{2} * state.heads * HeadLayout(plan.options.kv, state.head_size).half_bytes;
+}
 
 }  // namespace
 
@@ -34,12 +39,9 @@ struct PagedAttention::Job {
   }
 };
 
-size_t PagedAttention::PageBytes(const Plan& plan, StateKind kind, size_t states) {
+size_t PagedAttention::PageBytes(const Plan& plan, StateKind kind) {
   size_t bytes = 0;
-  for (const StateSpec& state : std::span(plan.states).first(states)) {
-    if (KindOf(state) == kind)
-      bytes += size_t{2} * state.heads * HeadLayout(plan.options.kv, state.head_size).half_bytes;
-  }
+  for (const StateSpec& state : plan.states) bytes += KindOf(state) == kind ? BytesInPage(plan, state) : 0;
   return bytes;
 }
 
@@ -71,8 +73,11 @@ PagedAttention::PagedAttention(const Plan& plan, const KernelSet& kernels, Threa
       streaming_(streaming),
       shared_partials_(kSharedPartialBytes),
       spans_done_(kTasksPerThread * pool.size()) {
+  std::array<size_t, kStateKinds> filled{};
   for (const StateSpec& state : plan.states) {
-    state_offsets_.push_back(PageBytes(plan, KindOf(state), layouts_.size()));
+    size_t& offset = filled[static_cast<size_t>(KindOf(state))];
+    state_offsets_.push_back(offset);
+    offset += BytesInPage(plan, state);
     layouts_.emplace_back(plan.options.kv, state.head_size);
   }
   for (const RopeSpec& rope : plan.ropes) turns_.emplace_back(2 * rope.frequencies.size() * plan.options.max_tokens);

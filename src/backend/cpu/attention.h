@@ -33,8 +33,7 @@ struct AttendOp {
 // A page is [state][KV head], each as HeadLayout says.
 class PagedAttention {
  public:
-  // Of the first `states` of the plan, the room that those of one kind take in its pages.
-  static size_t PageBytes(const Plan& plan, StateKind kind, size_t states);
+  static size_t PageBytes(const Plan& plan, StateKind kind);
   static void ErasePositions(const Plan& plan, StateKind kind, int32_t first, std::span<std::byte> page);
 
   PagedAttention(const Plan& plan, const KernelSet& kernels, ThreadPool& pool, const HostBlocks& blocks,

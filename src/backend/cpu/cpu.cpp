@@ -20,8 +20,8 @@ Subnormals SafeSubnormals(const KernelSet& kernels) {
 class CpuExecutable final : public HostExecutable {
  public:
   CpuExecutable(const Plan& compiled, const CpuOptions& options, Progress& progress)
-      : HostExecutable(compiled, PagedAttention::PageBytes(compiled, StateKind::kFull, compiled.states.size()),
-                       PagedAttention::PageBytes(compiled, StateKind::kWindow, compiled.states.size())),
+      : HostExecutable(compiled, PagedAttention::PageBytes(compiled, StateKind::kFull),
+                       PagedAttention::PageBytes(compiled, StateKind::kWindow)),
         kernels_(*options.instruction_set.kernels),
         subnormals_(SafeSubnormals(kernels_)),
         weights_(MatricesOf(compiled), options.cache, options.threads, progress),
