@@ -1,13 +1,11 @@
 // What `tokenizers` cannot judge: trust, broken text, damaged files and cost. ../test_tokenizer_ids.py has the rest.
 #include "text/tokenizer/tokenizer.h"
 
-#include <pthread.h>
-
 #include <cmath>
-#include <functional>
 #include <sstream>
 
 #include "base/utf8.h"
+#include "support/small_stack.h"
 #include "text/tokenizer/regex.h"
 #include "text/tokenizer/tokenizer_support.h"
 #include "text/unicode/unicode.h"
@@ -76,20 +74,6 @@ std::unique_ptr<Tokenizer> SentencePiece(std::string_view merges, std::string_vi
 }
 
 constexpr std::string_view kSentencePieceMerges = R"(["▁ a", "a a", "a b", "▁a b", "▁ ▁"])";
-
-void OnSmallStack(std::function<void()> work) {
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  ASSERT_EQ(pthread_attr_setstacksize(&attributes, 128 << 10), 0);
-  pthread_t thread;
-  const auto run = [](void* function) -> void* {
-    (*static_cast<std::function<void()>*>(function))();
-    return nullptr;
-  };
-  ASSERT_EQ(pthread_create(&thread, &attributes, run, &work), 0);
-  pthread_join(thread, nullptr);
-  pthread_attr_destroy(&attributes);
-}
 
 TEST(Tokenizer, GivesTheIdsOfThePublicVectors) {
   for (const std::string_view name : {"gpt-2", "llama-spm", "bert-bge"}) {
@@ -177,7 +161,7 @@ TEST(Tokenizer, RefusesABrokenByteThatHasNoToken) {
 
 // In quadratic time, even the shorter runs would take minutes.
 TEST(Tokenizer, LongRunsRoundTripOnASmallStack) {
-  OnSmallStack([] {
+  const auto round_trips = [] {
     const auto check = [](const Tokenizer& tokenizer, std::string_view unit, size_t bytes) {
       std::string text;
       while (text.size() < bytes) text += unit;
@@ -191,7 +175,8 @@ TEST(Tokenizer, LongRunsRoundTripOnASmallStack) {
       }
       check(*SentencePiece(kSentencePieceMerges), unit, 1 << 17);
     }
-  });
+  };
+  testing::OnSmallStack(round_trips, testing::kSmallStackBytes / 2);
 }
 
 TEST(Tokenizer, IdsOutsideTheVocabularyStandForNothing) {
