@@ -128,3 +128,15 @@ def test_the_command_measures_the_adapted_model(lodger_bin, llama, pair, tmp_pat
     )
     assert adapted["kl"] > 0.1 and unscaled["perplexity"] == plain["perplexity"] != adapted["perplexity"]
     assert run("bench", "--prompt", "9", "--generate", "2", "--lora", pair[0])["generate_tokens_per_second"] > 0
+
+
+def test_adapters_count_towards_the_memory_that_a_model_needs(llama, pair):
+    with opened(llama.base, context=64) as model:
+        alone = model.describe()["memory"]["total_bytes"]
+    with opened(llama.base, context=64, lora=pair, available_memory=alone, weights=False) as model:
+        description = model.describe()
+        memory = description["memory"]
+        assert memory["total_bytes"] - alone == memory["lora_bytes"] == sum(a["bytes"] for a in description["lora"]) > 0
+        assert memory["verdict"] == "too_large"
+    with pytest.raises(lodger.OutOfMemoryError, match="needs at least"):
+        opened(llama.base, context=64, lora=pair, available_memory=alone)

@@ -21,6 +21,13 @@ def reply(model):
     return model.complete("h", max_tokens=2, temperature=0, ignore_eos=True).tokens
 
 
+def doctor():
+    library, report = ctypes.CDLL(os.environ["LODGER_LIBRARY"]), ctypes.c_void_p()
+    library.lodger_doctor.restype, library.lodger_buffer_data.restype = ctypes.c_void_p, ctypes.c_char_p
+    assert library.lodger_doctor(ctypes.byref(report)) is None
+    return json.loads(library.lodger_buffer_data(report))
+
+
 def holdings():
     ctypes.CDLL(None).malloc_trim(0)  # glibc keeps what lavapipe's threads have freed
     return json.loads(Path(os.environ["VULKAN_STAND_IN_REPORT"]).read_text()) | {
@@ -54,7 +61,7 @@ if (child := os.fork()) == 0:
     with lodger.Model(sys.argv[1], context=256) as spared:
         assert spared.describe()["backend"]["device"] == "cpu"
         assert any("was forked" in warning for warning in spared.describe()["warnings"])
-    report = lodger.doctor()
+    report = doctor()
     assert report["default_device"] == "cpu" and [each["name"] for each in report["devices"][1:]] == ["vulkan", "cuda"]
     assert "was forked" in report["devices"][1]["reason"]
     with load() as own:
