@@ -49,9 +49,7 @@ struct Blueprint {
   // Throws kInvalidArgument, saying that the model cannot do `what`, if its task is another.
   void RequireTask(Task wanted, std::string_view what) const;
 
-  Compiled Compile(Progress& progress, Extras extras = {}) const {
-    return placement.Compile(plan, progress, extras);
-  }
+  Compiled Compile(Progress& progress, Extras extras = {}) const { return placement.Compile(plan, progress, extras); }
 
   TaskSettings task;
   Checkpoint checkpoint;

@@ -31,8 +31,8 @@ struct ChatRoom {
 ReadyPrompt DropOldest(const Json& body, const ChatRoom& room, const Tokenizer& tokenizer,
                        const std::function<ReadyPrompt(const Json& body)>& render);
 
-// The same request with one question, unlike any real one, in place of all its turns. What its prompt has in common with
-// the chat's is what every cut keeps.
+// The same request with one question, unlike any real one, in place of all its turns. What its prompt has in common
+// with the chat's is what every cut keeps.
 Json WithNoRealTurn(const Json& body);
 
 }  // namespace lodger

@@ -85,7 +85,7 @@ class Engine {
   std::mutex mutex_;
   std::condition_variable wake_;
   std::list<Entry> submitted_;
-  WaitingTask* tasks_ = nullptr;  // the oldest
+  WaitingTask* tasks_ = nullptr;   // the oldest
   std::shared_ptr<Job> lone_job_;  // the only one in the step being executed, whose `abandoned` then stops the step
   size_t unfinished_ = 0;
   size_t unfinished_replies_ = 0;
