@@ -1,4 +1,4 @@
-// The loading options, and all that can be settled about running a model without reading its weights.
+// All that can be settled about running a model without reading its weights.
 #pragma once
 
 #include <cstdint>
@@ -7,38 +7,14 @@
 #include <string_view>
 #include <vector>
 
-#include "backend/devices.h"
-#include "base/json.h"
 #include "formats/model_files.h"
 #include "formats/model_task.h"
 #include "plan/plan.h"
-#include "quant/recipe.h"
-#include "runtime/adapters.h"
+#include "runtime/load_options.h"
 #include "runtime/placement.h"
 #include "runtime/state_budget.h"
 
 namespace lodger {
-
-struct LoadOptions {
-  static constexpr int32_t kDefaultContext = 8192;  // or the trained length, if that is less
-  static constexpr int32_t kMaxContext = 1 << 24;
-  static constexpr int32_t kDefaultMaxWaiting = 1 << 16;
-
-  DeviceOptions device;
-  std::optional<int32_t> context;
-  const Recipe* recipe = nullptr;
-  KvType kv = KvType::kF16;
-  std::optional<uint64_t> available_memory;
-  std::optional<uint64_t> state_memory;
-  int32_t max_waiting = kDefaultMaxWaiting;
-  bool speculates = true;
-  std::optional<std::string> draft;  // its path
-  const Recipe* draft_recipe = nullptr;
-  std::vector<AdapterSource> lora;
-  bool is_draft = false;  // then the context is cut to what the model was trained on
-
-  static LoadOptions Parse(const Json& options);
-};
 
 struct Blueprint {
   // Chooses the device too, which may load drivers and test one. The progress serves only to cancel that.

@@ -5,7 +5,6 @@
 
 #include "base/checked.h"
 #include "formats/gguf_writer.h"
-#include "platform/cores.h"
 #include "platform/system.h"
 #include "runtime/bench.h"
 #include "runtime/landmarks.h"
@@ -293,8 +292,7 @@ void ModelParts::Save(const std::string& path) {
   const Json tokenizer_metadata = files_->metadata() != nullptr ? Json() : tokenizer().ToGgufMetadata();
   const uint32_t file_type =
       options_.recipe != nullptr ? options_.recipe->gguf_file_type : GgufFileTypeOf(*files_, checkpoint.tensors);
-  const int threads = options_.device.threads ? *options_.device.threads : DefaultThreadCount();
-  SaveGguf(*files_, checkpoint, tokenizer_metadata, file_type, path, threads, progress_);
+  SaveGguf(*files_, checkpoint, tokenizer_metadata, file_type, path, ThreadsOf(options_.device), progress_);
 }
 
 }  // namespace lodger
