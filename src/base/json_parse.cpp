@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
+#include "base/json_size.h"
 #include "base/utf8.h"
 
 namespace lodger {
@@ -55,21 +56,6 @@ void MergeRepeatedKeys(Json::Object& members) {
     ++count;
   }
   members.resize(count);
-}
-
-// A value of two bytes takes 48 in the tree, so they are counted before any is made. An empty container counts twice.
-void CheckValueCount(std::string_view text, std::string_view source) {
-  constexpr size_t kMaxValues = size_t{1} << 24;
-  if (text.size() < 2 * kMaxValues) return;
-  size_t values = 1;
-  bool in_string = false;
-  for (size_t at = 0; at < text.size() && values <= kMaxValues; ++at) {
-    const char byte = text[at];
-    if (byte == '\\') ++at;
-    if (byte == '"') in_string = !in_string;
-    if (!in_string && (byte == ',' || byte == '[' || byte == '{')) ++values;
-  }
-  if (values > kMaxValues) Fail(ErrorCode::kLimit, source, " has more than ", Grouped(kMaxValues), " values.");
 }
 
 class TreeBuilder final : public nlohmann::json::json_sax_t {
@@ -155,7 +141,10 @@ Json Json::Parse(std::string_view text, std::string_view source, ErrorCode code)
   if (const size_t nul = text.find('\0'); nul != std::string_view::npos) {
     Fail(code, source, " is not valid JSON: it holds a NUL at byte ", Grouped(nul), ".");
   }
-  CheckValueCount(text, source);
+  constexpr size_t kMaxValues = size_t{1} << 24;
+  if (HasMoreJsonValuesThan(kMaxValues, text)) {
+    Fail(ErrorCode::kLimit, source, " has more than ", Grouped(kMaxValues), " values.");
+  }
   TreeBuilder builder(source, code);
   nlohmann::json::sax_parse(text.begin(), text.end(), &builder);
   return builder.TakeRoot();

@@ -5,13 +5,14 @@
 #include <chrono>
 #include <cstring>
 
+#include "base/json_size.h"
+
 namespace lodger {
 namespace {
 
 constexpr std::string_view kChatMagic = "\x89LodgerChat\n";
 constexpr uint32_t kChatFormat = 1;
 constexpr uint64_t kMaxChatHeaderBytes = uint64_t{64} << 20;
-// A value can take two bytes of the file and fifty of memory.
 constexpr size_t kMaxChatHeaderValues = size_t{1} << 21;
 
 // It has the byte order of the machine, which is always little-endian.
@@ -29,16 +30,7 @@ std::string_view CharactersOf(std::span<const std::byte> bytes) {
 }
 
 bool IsTooLargeAHeader(std::string_view header) {
-  if (header.size() > kMaxChatHeaderBytes) return true;
-  size_t values = 1;
-  bool quoted = false;
-  for (size_t at = 0; at < header.size(); ++at) {
-    const char letter = header[at];
-    quoted = quoted != (letter == '"');
-    at += letter == '\\' ? 1 : 0;
-    values += !quoted && (letter == ',' || letter == '[' || letter == '{') ? 1 : 0;
-  }
-  return values > kMaxChatHeaderValues;
+  return header.size() > kMaxChatHeaderBytes || HasMoreJsonValuesThan(kMaxChatHeaderValues, header);
 }
 
 // A phone kills apps in the middle of a save, and each leftover is as large as the conversation.
