@@ -6,6 +6,7 @@
 
 #include "base/option_reader.h"
 #include "base/utf8.h"
+#include "runtime/failure.h"
 #include "runtime/model_text.h"
 #include "text/unicode/unicode.h"
 
@@ -120,7 +121,7 @@ class PooledTexts::Reader {
   }
 
   void Add(const std::vector<int32_t>& ids) {
-    if (setting_.progress.cancelled()) Fail(ErrorCode::kCancelled, "The work was cancelled.");
+    if (setting_.progress.cancelled()) Failure::Cancelled().Throw();
     const auto context = static_cast<size_t>(setting_.context);
     const size_t frame = texts_.framing_.size();
     size_t query = texts_.query_.size();
