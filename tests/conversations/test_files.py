@@ -64,18 +64,16 @@ def test_a_sound_file_that_describes_an_impossible_state_is_an_error(folders, fi
         assert chat.chat("And then?").cached_tokens > 100
 
 
-def test_a_header_of_more_values_than_the_limit_is_neither_read_nor_written(model, file):
-    most = [{"role": "user", "content": '\\",[{' * 1_000_000, "notes": [0] * (2**21 - 7)}]
+def test_a_header_of_more_values_than_the_limit_is_not_read(model, file):
+    def with_zeros(count):
+        return pack(b'{"messages":[{"role":"user","content":"\\",[{"}],"notes":[%b0]}' % (b"0," * (count - 1)))
+
     with open_model(model) as opened:
-        opened.conversation(most).save(file)
         chat = opened.conversation()
+        file.write_bytes(with_zeros(2**21 - 6))
         chat.restore(file)
-        assert chat.messages == most
-        file.unlink()
-        chat.messages[0]["notes"].append(0)
-        with pytest.raises(lodger.LimitError, match="2,097,152 values"):
-            chat.save(file)
-        refused(opened.conversation(), file, pack({"messages": chat.messages, "state": None}), words="header is longer")
+        assert chat.messages == [{"role": "user", "content": '",[{'}]
+        refused(chat, file, with_zeros(2**21 - 5), words="2,097,152 values")
 
 
 def test_paths_that_are_no_conversation(model, file, tmp_path):

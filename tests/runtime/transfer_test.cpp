@@ -1,4 +1,5 @@
 // Saving and restoring a sequence, beside replies and when memory is short; and what dropping turns costs.
+#include "runtime/conversation_file.h"
 #include "runtime/drop_oldest.h"
 #include "runtime/fake_executable.h"
 #include "runtime/state_transfer.h"
@@ -82,6 +83,12 @@ TEST(StateTransfer, EndsWhenTheEngineStops) {
 }
 
 // A template whose newest messages cost the most defeats every estimate.
+TEST(ConversationWriter, WritesNoHeaderThatWouldBeRefused) {
+  const ScratchFolder folder;
+  EXPECT_ERROR(ConversationWriter(folder / "chat", Json::Array(1 << 21), nullptr, 0), kLimit, "2,097,152 values");
+  EXPECT_TRUE(ListFolder(folder.path()).empty());
+}
+
 TEST(DropOldest, RendersOnlyAFewTimesHoweverLongTheChat) {
   const auto tokenizer = Tokenizer::FromJson(
       Json::Parse(R"({"model": {"type": "BPE", "vocab": {"a": 0}, "merges": []}})", "The tokenizer"), {}, {});
