@@ -74,6 +74,17 @@ test-slow: $(VENV)/test.installed $(filter $(TORCH)/%,$(LODGER_TORCH_PYTHON))
 	@$(call compile,release,all,-DLODGER_BUILD_TESTS=ON)
 	LODGER_BUILD=build/release LODGER_TORCH_PYTHON="$(LODGER_TORCH_PYTHON)" $(VENV)/bin/python -m pytest -m slow
 
+FUZZ_CXX ?= $(firstword $(shell for name in clang++ clang++-22 clang++-19 clang++-16; do command -v $$name; done))
+.PHONY: fuzz
+fuzz: $(VENV)/test.installed
+	@find "$$("$(FUZZ_CXX)" -print-resource-dir 2>/dev/null || echo none)/lib/" -name 'libclang_rt.fuzzer*' 2>/dev/null | grep -q . || { \
+	  echo "make fuzz needs Clang with libFuzzer, such as Debian's clang-19 and libclang-rt-19-dev." \
+	    "Install them, or name such a compiler in FUZZ_CXX." >&2; exit 1; }
+	@$(call compile,release,lodger_cli)
+	@$(call compile,fuzz,lodger_fuzzer,-DCMAKE_CXX_COMPILER=$(FUZZ_CXX))
+	@$(VENV)/bin/python -m tests.fuzz.campaign build/fuzz build/release/bin/lodger --jobs $(JOBS) \
+	  $(if $(FUZZ_SECONDS),--seconds $(FUZZ_SECONDS)) $(if $(FUZZ_TARGETS),--targets $(FUZZ_TARGETS))
+
 .PHONY: test-page
 test-page: $(VENV)/page.installed $(PAGE_TOOLS)/installed
 	@$(call compile,release,lodger_cli)

@@ -19,6 +19,13 @@ endfunction()
 
 lodger_kernels(lodger_backend_cpu portable)
 
+if(LODGER_SANITIZE MATCHES fuzzer)
+  # The other sets would run unchecked, and counting the kernels' branches would only slow the fuzzers.
+  target_compile_definitions(lodger_backend_cpu PRIVATE LODGER_ONLY_PORTABLE)
+  target_compile_options(lodger_backend_cpu_portable PRIVATE -fno-sanitize=fuzzer-no-link,undefined)
+  return()
+endif()
+
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
   set(extended -march=armv8.2-a) # the oldest architecture that may have these extensions
   if(LODGER_ZIG)

@@ -22,7 +22,8 @@ namespace {
 
 constexpr std::array kSets = {
     InstructionSet{"portable", [] { return true; }, &kPortableKernels},
-#ifdef __x86_64__
+#if defined(LODGER_ONLY_PORTABLE)
+#elif defined(__x86_64__)
     InstructionSet{"avx2", [] { return DetectCpu().avx2; }, &kAvx2Kernels},
     InstructionSet{"avx-vnni", [] { return DetectCpu().avx_vnni; }, &kAvxVnniKernels},
     InstructionSet{"avx512", [] { return DetectCpu().avx512_vnni; }, &kAvx512Kernels},

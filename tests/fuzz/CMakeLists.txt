@@ -1,0 +1,20 @@
+# With the preset "fuzz" the targets are linked to libFuzzer. Any other build replays their findings.
+file(GLOB sources CONFIGURE_DEPENDS targets/*.cpp)
+list(APPEND sources bundle.cpp files.cpp target.cpp)
+
+if(LODGER_SANITIZE MATCHES fuzzer)
+  set(program lodger_fuzzer)
+  add_executable(${program} ${sources} fuzzer.cpp json_mutator.cpp)
+  # Only the library's coverage is to guide the fuzzer.
+  target_compile_options(${program} PRIVATE -fno-sanitize=fuzzer-no-link,undefined)
+  target_link_options(${program} PRIVATE -fsanitize=fuzzer)
+else()
+  set(program test_fuzz)
+  add_executable(${program} ${sources} replay.cpp)
+  target_compile_options(${program} PRIVATE -O0)
+  add_test(NAME fuzz COMMAND ${program} ${CMAKE_CURRENT_SOURCE_DIR}/findings)
+  set_tests_properties(fuzz PROPERTIES TIMEOUT 600)
+  add_dependencies(lodger_tests ${program})
+endif()
+target_include_directories(${program} PRIVATE ..)
+target_link_libraries(${program} PRIVATE lodger_runtime)

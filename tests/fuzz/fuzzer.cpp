@@ -1,0 +1,131 @@
+// The functions that libFuzzer calls. LODGER_FUZZ_TARGET names the target, and LODGER_FUZZ_WORDS a JSON list of words.
+#include <algorithm>
+
+#include "fuzz/json_mutator.h"
+#include "fuzz/target.h"
+#include "platform/file.h"
+#include "platform/system.h"
+
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
+
+namespace lodger::fuzz {
+namespace {
+
+const Target& ChosenTarget() {
+  static const Target& target = TargetNamed(Environment("LODGER_FUZZ_TARGET").value_or(""));
+  return target;
+}
+
+std::vector<std::string> ReadWords() {
+  const std::optional<std::string> path = Environment("LODGER_FUZZ_WORDS");
+  Require(path.has_value(), "LODGER_FUZZ_WORDS is set");
+  const Json list = Json::Parse(ReadFile(*path, 1 << 20), *path);
+  std::vector<std::string> words;
+  for (const Json& word : list.AsArray(*path)) words.push_back(word.AsString(*path));
+  return words;
+}
+
+std::string MutateBytes(std::string bytes) {
+  const size_t size = bytes.size();
+  bytes.resize(size + 64);
+  bytes.resize(LLVMFuzzerMutate(reinterpret_cast<uint8_t*>(bytes.data()), size, bytes.size()));
+  return bytes;
+}
+
+JsonMutator MutatorFor(uint32_t seed) {
+  static const std::vector<std::string> kWords = ReadWords();
+  return {kWords, MutateBytes, seed};
+}
+
+Bundle BundleAt(const uint8_t* data, size_t size) { return Bundle({reinterpret_cast<const char*>(data), size}); }
+
+// Null if none may change.
+Part* ChoosePart(Bundle& bundle, JsonMutator& mutator) {
+  const Target& target = ChosenTarget();
+  std::vector<Part*> lots;
+  for (Part& part : bundle.parts) {
+    if (part.name == target.spared) continue;
+    const size_t by_size = part.bytes.size() > 100 ? 2 : 1;
+    lots.insert(lots.end(), by_size * (part.name.ends_with(target.favoured) ? 6 : 1), &part);
+  }
+  return lots.empty() ? nullptr : lots[mutator.Below(lots.size())];
+}
+
+void ReplaceEverywhere(int64_t from, int64_t to, Bundle& bundle) {
+  for (Part& part : bundle.parts) {
+    std::optional<Json> value = ContainerIn(part.bytes);
+    if (!value || part.name == ChosenTarget().spared) continue;
+    ReplaceNumber(*value, from, to);
+    part.bytes = value->Dump();
+  }
+}
+
+void MutatePart(Part& part, JsonMutator& mutator, Bundle& bundle) {
+  std::optional<Json> value = mutator.Below(16) != 0 ? ContainerIn(part.bytes) : std::nullopt;
+  if (!value) {
+    part.bytes = MutateBytes(std::move(part.bytes));
+  } else if (const Json& some = mutator.Somewhere(*value); some.is_integer() && mutator.Below(4) == 0) {
+    ReplaceEverywhere(some.AsInteger(""), mutator.NumberNear(some.AsInteger("")), bundle);
+  } else {
+    mutator.Mutate(*value);
+    part.bytes = value->Dump();
+  }
+}
+
+void CrossParts(const std::string& donor, JsonMutator& mutator, std::string& bytes) {
+  std::optional<Json> given = ContainerIn(donor);
+  std::optional<Json> own = ContainerIn(bytes);
+  if (!given || !own) {
+    const size_t from = mutator.Below(donor.size() + 1);
+    bytes.insert(mutator.Below(bytes.size() + 1),
+                 mutator.Below(3) == 0 ? donor : donor.substr(from, mutator.Below(60)));
+    return;
+  }
+  if (mutator.Below(3) == 0) {
+    mutator.Graft(mutator.Somewhere(*given), mutator.Somewhere(*own));
+  } else {
+    mutator.Graft(*given, *own);
+  }
+  bytes = own->Dump();
+}
+
+size_t Emit(const Bundle& bundle, uint8_t* out, size_t max_size) {
+  const std::string bytes = bundle.Bytes().substr(0, max_size);
+  std::ranges::copy(bytes, out);
+  return bytes.size();
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const Bundle input = BundleAt(data, size);
+  if (input.parts.empty()) return -1;  // which keeps it out of the corpus
+  RefusalOf([&] { ChosenTarget().use(input); });
+  return 0;
+}
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size, unsigned seed) {
+  JsonMutator mutator = MutatorFor(seed);
+  Bundle bundle = BundleAt(data, size);
+  if (Part* part = ChoosePart(bundle, mutator)) MutatePart(*part, mutator, bundle);
+  return Emit(bundle, data, max_size);
+}
+
+extern "C" size_t LLVMFuzzerCustomCrossOver(const uint8_t* data, size_t size, const uint8_t* other_data,
+                                            size_t other_size, uint8_t* out, size_t max_size, unsigned seed) {
+  JsonMutator mutator = MutatorFor(seed);
+  Bundle bundle = BundleAt(data, size);
+  Bundle other = BundleAt(other_data, other_size);
+  const Part* donor = ChoosePart(other, mutator);
+  if (donor == nullptr) return 0;
+  const auto own = std::ranges::find(bundle.parts, donor->name, &Part::name);
+  if (own == bundle.parts.end()) return 0;
+  if (mutator.Below(8) == 0) {
+    own->bytes = donor->bytes;
+  } else {
+    CrossParts(donor->bytes, mutator, own->bytes);
+  }
+  return Emit(bundle, out, max_size);
+}
+
+}  // namespace lodger::fuzz
