@@ -6,6 +6,7 @@
 
 #include "formats/diagnosis.h"
 #include "formats/gguf_rope.h"
+#include "formats/tensor_conventions.h"
 #include "formats/tensor_names.h"
 
 namespace lodger {
@@ -83,13 +84,7 @@ Tensor AdapterFit::MatrixOf(const StoredTensor& stored) const {
       (stored.shape.size() > 2 && count != stored.shape.back() * stored.shape.end()[-2])) {
     FailToApply(path_, Concat("holds ", Quoted(stored.name), ", a tensor that is not a matrix"));
   }
-  return {.name = stored.name,
-          .rows = count / stored.shape.back(),
-          .columns = stored.shape.back(),
-          .stored_type = *stored.type,
-          .type = *stored.type,
-          .stored = stored.bytes,
-          .file = stored.file};
+  return AsMatrix(stored, stored.name);
 }
 
 // A checkpoint's heads always run in Transformers' order, but for Qwen3.5's value heads, which stay as they are stored.

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "base/utf8.h"
-#include "formats/stored_tensor.h"
 
 namespace lodger {
 namespace {
@@ -50,6 +49,18 @@ void FailToExpress(std::string_view what) {
 
 void FailDamaged(std::string_view path, std::string_view how) {
   Fail(ErrorCode::kBadModel, path, " is damaged: ", how, ". Download or convert it again.");
+}
+
+void FailDamaged(const StoredTensor& tensor, std::string_view how) {
+  FailDamaged(tensor.file->path(), Concat("tensor ", Quoted(tensor.name), " ", how));
+}
+
+void FailDamaged(const Tensor& tensor, std::string_view how) {
+  FailDamaged(PathOf(tensor), Concat("tensor ", Quoted(tensor.name), " ", how));
+}
+
+std::string_view PathOf(const Tensor& tensor) {
+  return tensor.file ? std::string_view(tensor.file->path()) : "The model";
 }
 
 void RefuseFailedDownload(std::string_view path, std::string_view bytes) {

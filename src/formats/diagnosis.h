@@ -5,13 +5,21 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "formats/stored_tensor.h"
 #include "platform/file.h"
+#include "quant/tensor.h"
 
 namespace lodger {
 
 // Each throws kBadModel.
 [[noreturn]] void FailCutShort(const MappedFile& file, std::string_view part, uint64_t end);
 [[noreturn]] void FailDamaged(std::string_view path, std::string_view how);
+// `how` follows the tensor's name: "is not a vector".
+[[noreturn]] void FailDamaged(const StoredTensor& tensor, std::string_view how);
+[[noreturn]] void FailDamaged(const Tensor& tensor, std::string_view how);
+
+// Of the tensor's file, for a message.
+std::string_view PathOf(const Tensor& tensor);
 
 // Throws kUnsupported, for a model that cannot be saved as GGUF.
 [[noreturn]] void FailToExpress(std::string_view what);

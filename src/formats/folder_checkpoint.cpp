@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "formats/biases.h"
 #include "formats/checkpoint_config.h"
 #include "formats/diagnosis.h"
 #include "formats/tensor_names.h"

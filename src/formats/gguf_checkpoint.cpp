@@ -2,9 +2,11 @@
 
 #include <set>
 
+#include "formats/biases.h"
 #include "formats/checkpoint_config.h"
 #include "formats/diagnosis.h"
 #include "formats/gguf_rope.h"
+#include "formats/tensor_conventions.h"
 #include "formats/tensor_names.h"
 
 namespace lodger {
@@ -53,7 +55,7 @@ void SplitJoinedProjections(const Architecture& architecture, TensorSet& tensors
     const int64_t queries = output->second.columns * (architecture.gated_queries ? 2 : 1);
     const int64_t rest = (is_bias ? whole.columns : whole.rows) - queries;
     if (rest < 2 || rest % 2 != 0) {
-      FailDamaged(whole.file->path(), Concat("tensor ", Quoted(name), " does not fit ", output->first));
+      FailDamaged(whole, "does not fit " + output->first);
     }
     const std::vector<float> bias = is_bias ? ReadFloats(whole) : std::vector<float>();
     int64_t first = 0;

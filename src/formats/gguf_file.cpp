@@ -100,9 +100,7 @@ struct Extent {
 // Fills in all of `tensor` but its file and bytes.
 Extent ReadTensorEntry(GgufCursor& cursor, StoredTensor& tensor) {
   tensor.name = cursor.String();
-  const auto damaged = [&](std::string_view how) {
-    FailDamaged(tensor.file->path(), Concat("tensor ", Quoted(tensor.name), " ", how));
-  };
+  const auto damaged = [&](std::string_view how) { FailDamaged(tensor, how); };
   if (tensor.name.empty()) damaged("has no name");
   const auto dimensions = cursor.Number<uint32_t>();
   if (dimensions > kMaxDimensions)

@@ -4,7 +4,6 @@
 #include "formats/diagnosis.h"
 #include "formats/gguf_checkpoint.h"
 #include "formats/gguf_rope.h"
-#include "formats/tensor_names.h"
 
 namespace lodger {
 namespace {

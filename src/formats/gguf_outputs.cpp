@@ -1,7 +1,7 @@
 #include "formats/gguf_outputs.h"
 
 #include "formats/gguf_rope.h"
-#include "formats/tensor_names.h"
+#include "formats/tensor_conventions.h"
 #include "quant/recipe.h"
 
 namespace lodger {

@@ -24,9 +24,7 @@ bool IsPlainName(std::string_view text) {
 
 // Fills in all of `tensor` but its name and file.
 void ReadEntry(const Json& entry, uint64_t data_start, StoredTensor& tensor) {
-  const auto damaged = [&](std::string_view how) {
-    FailDamaged(tensor.file->path(), Concat("tensor ", Quoted(tensor.name), " ", how));
-  };
+  const auto damaged = [&](std::string_view how) { FailDamaged(tensor, how); };
   const auto field = [&](std::string_view key) -> const Json& {
     if (entry.Find(key) == nullptr) damaged(Concat("has no ", key));
     return *entry.Find(key);

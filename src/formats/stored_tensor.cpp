@@ -12,17 +12,28 @@ int64_t WeightCount(const StoredTensor& tensor) {
   int64_t count = 1;
   for (const int64_t size : tensor.shape) {
     if (size < 0 || __builtin_mul_overflow(count, size, &count)) {
-      FailDamaged(tensor.file->path(), Concat("tensor ", Quoted(tensor.name), " has an impossible shape"));
+      FailDamaged(tensor, "has an impossible shape");
     }
   }
   return count;
+}
+
+Tensor AsMatrix(const StoredTensor& stored, std::string name) {
+  const int64_t columns = stored.shape.empty() ? 1 : stored.shape.back();
+  return {.name = std::move(name),
+          .rows = WeightCount(stored) / columns,
+          .columns = columns,
+          .stored_type = *stored.type,
+          .type = *stored.type,
+          .stored = stored.bytes,
+          .file = stored.file};
 }
 
 void PlaceTensor(StoredTensor& tensor, uint64_t start, uint64_t size) {
   const MappedFile& file = *tensor.file;
   uint64_t end = 0;
   if (__builtin_add_overflow(start, size, &end)) {
-    FailDamaged(file.path(), Concat("tensor ", Quoted(tensor.name), " is impossibly large"));
+    FailDamaged(tensor, "is impossibly large");
   }
   if (end > file.bytes().size()) FailCutShort(file, Concat("tensor ", Quoted(tensor.name)), end);
   tensor.bytes = file.bytes().subspan(start, size);
@@ -33,7 +44,7 @@ void CheckDistinct(std::span<const StoredTensor> tensors) {
   std::multimap<const std::byte*, const StoredTensor*> by_address;
   for (const StoredTensor& tensor : tensors) {
     if (!names.insert(tensor.name).second) {
-      FailDamaged(tensor.file->path(), Concat("tensor ", Quoted(tensor.name), " appears twice in the model"));
+      FailDamaged(tensor, "appears twice in the model");
     }
     if (!tensor.bytes.empty()) by_address.emplace(tensor.bytes.data(), &tensor);
   }

@@ -12,6 +12,7 @@
 
 #include "base/json.h"
 #include "platform/file.h"
+#include "quant/tensor.h"
 #include "quant/weight_type.h"
 
 namespace lodger {
@@ -31,6 +32,9 @@ inline std::string_view AsText(std::span<const std::byte> bytes) {
 
 // Throws kBadModel if the product overflows.
 int64_t WeightCount(const StoredTensor& tensor);
+
+// With a row for each run of its innermost size. It must have weights, of a type that can run.
+Tensor AsMatrix(const StoredTensor& stored, std::string name);
 
 // Points `tensor` at a part of its file, or throws kBadModel if the file ends too soon.
 void PlaceTensor(StoredTensor& tensor, uint64_t start, uint64_t size);

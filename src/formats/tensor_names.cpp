@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 #include <optional>
+#include <vector>
 
 #include "formats/diagnosis.h"
 
@@ -83,11 +83,10 @@ std::optional<Place> PlaceOf(const Architecture& architecture, std::string_view 
 }
 
 Tensor MakeTensor(const StoredTensor& stored, const Place& place, int64_t experts) {
-  const std::string& path = stored.file->path();
   if (!stored.type) {
     std::string known;
     for (const WeightFormat& format : kWeightFormats) known += Concat(known.empty() ? "" : ", ", format.name);
-    Fail(ErrorCode::kUnsupported, path, " stores tensor ", Quoted(stored.name), " as ", stored.type_name,
+    Fail(ErrorCode::kUnsupported, stored.file->path(), " stores tensor ", Quoted(stored.name), " as ", stored.type_name,
          ", which Lodger cannot run. Choose a file of another type. Lodger runs ", known, ".");
   }
   const int64_t weights = WeightCount(stored);
@@ -97,38 +96,17 @@ Tensor MakeTensor(const StoredTensor& stored, const Place& place, int64_t expert
   const int64_t matrices = weights == 0 ? 0 : weights / columns / last_rows;
   if (place.form == ModuleName::kExpertStack) {
     if (matrices == 0 || matrices != experts) {
-      FailDamaged(path,
-                  Concat("tensor ", Quoted(stored.name), " has ", matrices, " matrices for ", experts, " experts"));
+      FailDamaged(stored, Concat("has ", matrices, " matrices for ", experts, " experts"));
     }
   } else if (matrices == 0 || (matrices > 1 && (place.form != ModuleName::kConvolution || last_rows != 1))) {
-    FailDamaged(path, Concat("tensor ", Quoted(stored.name), " is neither a vector nor a matrix"));
+    FailDamaged(stored, "is neither a vector nor a matrix");
   }
-  return {.name = place.name,
-          .rows = weights / columns,
-          .columns = columns,
-          .stored_type = *stored.type,
-          .type = *stored.type,
-          .stored = stored.bytes,
-          .file = stored.file};
+  return AsMatrix(stored, place.name);
 }
 
 std::string_view WithoutWrappers(std::string_view name) {
   while (const size_t size = PrefixOf(name, kWrappers)) name.remove_prefix(size);
   return name;
-}
-
-std::string_view PathOf(const Tensor& tensor) {
-  return tensor.file ? std::string_view(tensor.file->path()) : "The model";
-}
-
-std::string BiasNameOf(const std::string& weight) { return weight.substr(0, weight.rfind('.')) + ".bias"; }
-
-const Tensor* FirstWithoutBias(const TensorSet& tensors, std::span<const std::string_view> roles) {
-  for (const auto& [name, tensor] : tensors) {
-    if (!name.ends_with(".weight") || std::find(roles.begin(), roles.end(), RoleOf(name)) == roles.end()) continue;
-    if (!tensors.contains(BiasNameOf(name))) return &tensor;
-  }
-  return nullptr;
 }
 
 }  // namespace
@@ -157,7 +135,7 @@ TensorSet NameTensors(const Architecture& architecture, std::span<const StoredTe
            " model as Lodger knows it. The model would give wrong answers without it.");
     }
     if (!tensors.emplace(place->name, MakeTensor(tensor, *place, experts)).second) {
-      FailDamaged(tensor.file->path(), Concat("tensor ", Quoted(tensor.name), " appears under two names"));
+      FailDamaged(tensor, "appears under two names");
     }
   }
   return tensors;
@@ -195,57 +173,6 @@ std::string WithFolderNames(const Architecture& architecture, std::span<const St
 
 bool HasPlaceFor(const Architecture& architecture, std::string_view name) {
   return PlaceOf(architecture, name, Naming::kGguf).has_value();
-}
-
-void RequireBiases(const TensorSet& tensors, std::span<const std::string_view> roles) {
-  if (const Tensor* weight = FirstWithoutBias(tensors, roles)) {
-    FailDamaged(PathOf(*weight), "it lacks the tensor " + BiasNameOf(weight->name));
-  }
-}
-
-void CheckBiases(const Architecture& architecture, std::span<const std::string_view> roles, Checkpoint& checkpoint) {
-  if (!architecture.forgiving) return RequireBiases(checkpoint.tensors, roles);
-  if (const Tensor* weight = FirstWithoutBias(checkpoint.tensors, roles)) {
-    checkpoint.warnings.push_back(Concat("The model lacks ", BiasNameOf(weight->name),
-                                         ", which its settings or other layers call for. A missing bias counts as 0."));
-  }
-}
-
-void ChangeValues(Tensor& tensor, double (*change)(double)) {
-  if (tensor.rows != 1) FailDamaged(PathOf(tensor), Concat("tensor ", Quoted(tensor.name), " is not a vector"));
-  std::vector<float> values = ReadFloats(tensor);
-  for (float& value : values) value = static_cast<float>(change(value));
-  tensor = VectorOf(tensor.name, std::move(values));
-}
-
-void AddOneToNorms(TensorSet& tensors, std::string_view except_role) {
-  for (auto& [name, tensor] : tensors) {
-    if (!name.ends_with("norm.weight") || RoleOf(name) == except_role) continue;
-    ChangeValues(tensor, [](double weight) { return weight + 1; });
-  }
-}
-
-Reordering Transposition(const Tensor& tensor, int64_t outer, int64_t inner, int64_t run, int64_t first,
-                         bool of_columns) {
-  of_columns = of_columns || tensor.rows == 1;
-  const int64_t size = of_columns ? tensor.columns : tensor.rows;
-  const int64_t grid = outer * inner * run;
-  if (size < first || (size - first) % grid != 0) {
-    FailDamaged(PathOf(tensor),
-                Concat("the ", size, " outputs of tensor ", Quoted(tensor.name), " do not make heads of ", grid));
-  }
-  Reordering result = {std::vector<int64_t>(size), of_columns};
-  std::iota(result.order.begin(), result.order.end(), 0);
-  for (int64_t i = first; i < size; ++i) {
-    const int64_t cell = (i - first) % grid / run;
-    result.order[i] += (cell % outer * inner + cell / outer - cell) * run;
-  }
-  return result;
-}
-
-Reordering Interleaving(const Tensor& tensor, int64_t head_size) {
-  const std::string_view role = RoleOf(tensor.name);
-  return role == "attn_q" || role == "attn_k" ? Transposition(tensor, 2, head_size / 2, 1) : Reordering();
 }
 
 }  // namespace lodger

@@ -1,6 +1,6 @@
 // Gemma 3.
 #include "formats/families/gemma.h"
-#include "formats/tensor_names.h"
+#include "formats/tensor_conventions.h"
 
 namespace lodger {
 namespace {

@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "base/checked.h"
+#include "formats/biases.h"
 #include "formats/checkpoint_config.h"
 #include "formats/diagnosis.h"
 #include "formats/gguf_keys.h"
-#include "formats/tensor_names.h"
 
 namespace lodger {
 namespace {

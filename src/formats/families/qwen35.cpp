@@ -2,7 +2,7 @@
 #include "base/exact_math.h"
 #include "formats/checkpoint_config.h"
 #include "formats/diagnosis.h"
-#include "formats/tensor_names.h"
+#include "formats/tensor_conventions.h"
 
 namespace lodger {
 namespace {
