@@ -18,6 +18,7 @@ namespace {
 constexpr uint64_t kMaxJsonBytes = uint64_t{256} << 20;
 constexpr uint64_t kMaxSettingsBytes = uint64_t{16} << 20;
 constexpr std::string_view kIndex = "model.safetensors.index.json";
+constexpr const char* kTokenizerSettings = "tokenizer_config.json";
 constexpr std::string_view kWeights = "model.safetensors";
 
 using Templates = std::map<std::string, std::string, std::less<>>;
@@ -120,7 +121,7 @@ FolderModel::FolderModel(std::string path) : FolderModel(std::move(path), Unchec
   if (Has("adapter_config.json") && !has_weights) {
     Fail(ErrorCode::kBadModel, path_, " holds a LoRA adapter, not a model. Give its base model, and this as \"lora\".");
   }
-  const bool has_tokenizer = Has("tokenizer.json") || Has("tokenizer_config.json");
+  const bool has_tokenizer = Has("tokenizer.json") || Has(kTokenizerSettings);
   // A repository of GGUF files often has a token config.json as well.
   if (!has_tokenizer && !has_weights && !FirstEndingIn(".gguf").empty()) FailWithoutWeights();
   if (!has_tokenizer && !Has("config.json")) {
@@ -163,6 +164,7 @@ std::optional<std::string> FolderModel::ReadText(std::string_view name, uint64_t
 }
 
 Json FolderModel::ReadJson(const std::string& name) const {
+  if (name == kTokenizerSettings) return TokenizerSettings();
   if (name.ends_with("config.json")) return ReadSettings(name);
   const std::optional<std::string> text = ReadText(name, kMaxJsonBytes);
   return text ? Json::Parse(*text, JoinPath(path_, name), ErrorCode::kBadModel) : Json();
@@ -178,6 +180,19 @@ Json FolderModel::ReadSettings(const std::string& name) const {
   Json settings = Json::Parse(*text, path, ErrorCode::kBadModel);
   if (!settings.is_object()) FailDamaged(path, Concat("it holds ", settings.kind_name(), ", not a JSON object"));
   return settings;
+}
+
+// The tokenizer, the templates and the task each need it. Its list of added tokens, which can take a megabyte, only
+// repeats tokenizer.json's.
+Json FolderModel::TokenizerSettings() const {
+  constexpr std::string_view kAddedTokens = "added_tokens_decoder";
+  const std::lock_guard lock(mutex_);
+  if (!tokenizer_settings_) {
+    Json settings = ReadSettings(kTokenizerSettings);
+    if (settings.Find(kAddedTokens) != nullptr) settings.Set(kAddedTokens, Json::Object());
+    tokenizer_settings_ = std::move(settings);
+  }
+  return *tokenizer_settings_;
 }
 
 void FolderModel::FailWithoutWeights() const {
@@ -248,9 +263,9 @@ Templates FolderModel::ChatTemplates() const {
       add(file.substr(0, file.size() - kSuffix.size()), JoinPath(kMore, file));
     }
   }
-  for (const char* name : {"tokenizer_config.json", "chat_template.json"}) {
+  for (const std::string name : {kTokenizerSettings, "chat_template.json"}) {
     if (!templates.empty()) break;
-    const Json settings = ReadSettings(name);
+    const Json settings = name == kTokenizerSettings ? TokenizerSettings() : ReadSettings(name);
     templates = BlamingFile(JoinPath(path_, name), [&] { return TemplatesIn(settings); });
   }
   return templates;

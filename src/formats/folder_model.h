@@ -1,6 +1,7 @@
 // A model in a Hugging Face folder.
 #pragma once
 
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -34,6 +35,7 @@ class FolderModel final : public ModelFiles {
   std::string FirstEndingIn(std::string_view suffix) const;  // empty if there is none
   std::optional<std::string> ReadText(std::string_view name, uint64_t max_bytes) const;
   Json ReadSettings(const std::string& name) const;  // an object, or null if the file is absent
+  Json TokenizerSettings() const;
   std::vector<std::string> ShardNames() const;
   void ReadWeights();
   [[noreturn]] void FailWithoutWeights() const;
@@ -44,6 +46,9 @@ class FolderModel final : public ModelFiles {
   std::vector<std::string> weight_paths_;
   std::vector<StoredTensor> tensors_;
   std::optional<Error> weights_problem_;  // kept for ReadCheckpoint, since the tokenizer is of use without weights
+
+  mutable std::mutex mutex_;
+  mutable std::optional<Json> tokenizer_settings_;
 };
 
 }  // namespace lodger

@@ -224,6 +224,15 @@ TEST_F(Folder, SettingsAreReadAsPeopleAndPythonSaveThem) {
   }
 }
 
+TEST_F(Folder, TheTokenizersSettingsAreReadOnceAndWithoutTheirListOfTokens) {
+  WriteLlamaFolder(folder);
+  folder.Write("tokenizer_config.json", R"({"chat_template": "a", "added_tokens_decoder": {"0": {"content": "b"}}})");
+  const auto files = Open();
+  EXPECT_EQ(files->ChatTemplates(), (Templates{{"default", "a"}}));
+  folder.Write("tokenizer_config.json", "no longer JSON");
+  EXPECT_EQ(files->ReadJson("tokenizer_config.json"), J(R"({"chat_template": "a", "added_tokens_decoder": {}})"));
+}
+
 TEST_F(Folder, ChatTemplatesComeFromTheFileThatTransformersPrefers) {
   WriteLlamaFolder(folder);
   EXPECT_EQ(Open()->ChatTemplates(), Templates{});
