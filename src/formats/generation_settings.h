@@ -32,10 +32,15 @@ inline constexpr std::string_view kEndTokenListKey = "tokenizer.ggml.eos_token_i
 
 // In their first order, without the values that files use for "none": negative ones, and 2^32 - 1.
 inline Json::Array DistinctTokenIds(std::span<const int64_t> ids) {
+  constexpr size_t kMaxEndTokens = 4096;  // each token of a reply is compared with them all
   std::set<int64_t> seen;
   Json::Array distinct;
   for (const int64_t id : ids) {
     if (id >= 0 && id <= INT32_MAX && seen.insert(id).second) distinct.emplace_back(id);
+    if (distinct.size() > kMaxEndTokens) {
+      Fail(ErrorCode::kLimit, "The model names more than ", Grouped(kMaxEndTokens),
+           " tokens that end a reply. Shorten its eos_token_id.");
+    }
   }
   return distinct;
 }

@@ -64,8 +64,9 @@ void SplitJoinedProjections(const Architecture& architecture, TensorSet& tensors
       Tensor part =
           is_bias ? VectorOf("", {bias.begin() + first, bias.begin() + first + size}) : PartOf(whole, first, size);
       part.name = Concat(layer, role, is_bias ? ".bias" : ".weight");
-      if (tensors.contains(part.name)) FailDamaged(whole.file->path(), Concat("it has ", part.name, " beside ", name));
-      parts.emplace(part.name, part);
+      if (tensors.contains(part.name) || !parts.emplace(part.name, part).second) {
+        FailDamaged(PathOf(whole), Concat("it has ", part.name, " beside ", name));
+      }
       first += size;
     }
     joined.push_back(name);

@@ -190,10 +190,18 @@ GgufMetadata::GgufMetadata(std::shared_ptr<const MappedFile> file, GgufCursor& c
 Json GgufMetadata::Describe() const { return Section("", kLongestShownArray); }
 
 Json GgufMetadata::Section(std::string_view prefix, uint64_t longest) const {
+  // As JSON a value of one byte takes 48. Describe, with its few values of each key, cannot pass this.
+  constexpr uint64_t kMaxValues = 1 << 20;
   Json::Object members;
+  uint64_t values = 0;
   for (const GgufEntry& entry : entries_) {
-    if (entry.key.starts_with(prefix))
-      members.emplace_back(entry.key.substr(prefix.size()), DescribeValue(entry, longest));
+    if (!entry.key.starts_with(prefix)) continue;
+    values += entry.count <= longest ? entry.count : 0;
+    if (values > kMaxValues) {
+      Fail(ErrorCode::kLimit, "In ", path(), ", the keys that begin with ", Quoted(prefix), " have more than ",
+           Grouped(kMaxValues), " values. Convert the model again.");
+    }
+    members.emplace_back(entry.key.substr(prefix.size()), DescribeValue(entry, longest));
   }
   return members;
 }

@@ -136,6 +136,8 @@ TEST_F(FamilyFiles, JoinedProjectionsAreSplitBeforeTheyAreReordered) {
     EXPECT_EQ(ReadFloats(tensors.at("blk.0.attn_k" + kind)), (std::vector<float>{8, 10, 9, 11}));
     EXPECT_EQ(ReadFloats(tensors.at("blk.0.attn_v" + kind)), (std::vector<float>{12, 13, 14, 15}));
   }
+  EXPECT_ERROR(Write(GgufBuilder(file).SetFloats("blk.00.attn_qkv.weight", {16, 1}, Counting(16)))->ReadCheckpoint(),
+               kBadModel, "it has blk.0.attn_q.weight beside blk.00.attn_qkv.weight");
   file.SetFloats("blk.0.attn_qkv.weight", {9, 1}, Counting(9));
   EXPECT_ERROR(Write(file)->ReadCheckpoint(), kBadModel, "\"blk.0.attn_qkv.weight\" does not fit");
 }

@@ -1,4 +1,5 @@
 #include <limits>
+#include <numeric>
 
 #include "formats/folder_builder.h"
 #include "formats/model_files.h"
@@ -44,6 +45,20 @@ TEST_F(Gguf, GivesTheConfigUnderTransformersKeys) {
   EXPECT_TRUE(HasMembers(config, R"({"hidden_size": 8, "intermediate_size": 16, "num_hidden_layers": 2,
       "num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 4, "vocab_size": 3, "rms_norm_eps": 1e-5,
       "max_position_embeddings": 64, "hidden_act": "silu", "rope_parameters": null})"));
+}
+
+TEST_F(Gguf, ListsThatWouldSwellInMemoryAreRefused) {
+  GgufBuilder file = SmallLlama();
+  const std::string list = BytesOf(9U) + BytesOf(0U) + BytesOf(uint64_t{4096}) + std::string(4096, '\1');
+  for (int i = 0; i < 256; ++i) file.SetBytes(Concat("llama.list", i), list);
+  EXPECT_ERROR(Load(file), kLimit, "have more than 1,048,576 values");
+
+  std::vector<int32_t> ids(4096);
+  std::iota(ids.begin(), ids.end(), 1);
+  file = SmallLlama().Set("tokenizer.ggml.eos_token_ids", ids);
+  EXPECT_EQ(Open(file.Bytes())->GenerationDefaults().Find("eos_token_id")->AsArray("").size(), ids.size());
+  file.Set("tokenizer.ggml.eos_token_id", 0U);
+  EXPECT_ERROR(Open(file.Bytes())->GenerationDefaults(), kLimit, "more than 4,096 tokens that end a reply");
 }
 
 TEST_F(Gguf, TensorsOutliveTheFilesAndOnlyQueriesAndKeysAreReordered) {
