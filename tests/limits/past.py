@@ -5,7 +5,7 @@ import struct
 from dataclasses import dataclass, field
 from itertools import product
 
-from tests.limits.capped import ARRAY, MIB, STRING, Hollow, gguf_key, gguf_start, gguf_text
+from tests.limits.capped import ARRAY, MIB, STRING, U32, Hollow, gguf_key, gguf_start, gguf_text
 
 HELLO = [{"role": "user", "content": "hi"}]
 
@@ -52,6 +52,11 @@ def gguf(words, contents):
 def gguf_tokens(count, start=b""):
     keys = gguf_key("tokenizer.ggml.model", "llama") + gguf_key("tokenizer.ggml.tokens", (STRING, count))
     return gguf_start(2) + keys + start
+
+
+def many_settings():
+    arrays = [gguf_key(f"llama.{index}", (U32, 4096)) + bytes(4 * 4096) for index in range(257)]
+    return gguf_start(258) + gguf_key("general.architecture", "llama") + b"".join(arrays)
 
 
 def safetensors(shapes):
@@ -165,6 +170,12 @@ CALLS = {
         gguf("the limits are 16,777,215", Hollow(8 << 24, gguf_tokens(1 << 24))),
         gguf("and 1,073,741,824", Hollow(1024 * MIB + 1, gguf_tokens(1, struct.pack("<Q", 1024 * MIB + 1)))),
         gguf("the limit is 4,096", gguf_tokens(1, gguf_text("a" * 4097))),
+        Call(
+            "more than 4,096 tokens that end",
+            "generate",
+            {"prompt": "a"},
+            {"generation_config.json": {"eos_token_id": list(range(4097))}},
+        ),
     ],
     "A GGUF file": [
         gguf("the limit is 65,536", gguf_start(keys=65_537)),
@@ -172,6 +183,7 @@ CALLS = {
         gguf("the limit is 8", gguf_start(0, 1) + gguf_text("t") + struct.pack("<I", 9)),
         gguf("from 1 to 1,073,741,824", gguf_start() + gguf_key("general.alignment", (1 << 30) + 1)),
         gguf("the limit is 99,999", gguf_start() + gguf_key("split.count", 100_000)),
+        Call("more than 1,048,576 values", files={"model.gguf": many_settings}),
     ],
     "An array in a GGUF file": [
         gguf("the limit is 16,777,216", gguf_tokens((1 << 24) + 1)),

@@ -76,11 +76,18 @@ def large_input(lodger, model, hub):
     return ["tokenize", model], {"input": write(lodger.folder / "text.txt", Hollow(256 * MIB + 1))}
 
 
-def long_conversation(lodger, model, hub):
-    frame = b"\x89LodgerChat\n" + struct.pack("<IQQ", 1, 64 * MIB + 1, 0)
-    data = frame + bytes(64 * MIB + 1)
+def resuming(lodger, model, header):
+    data = b"\x89LodgerChat\n" + struct.pack("<IQQ", 1, len(header), 0) + header
     path = write(lodger.folder / "chat", data + xxhash.xxh3_128_hexdigest(data).encode())
     return ["run", model, "hi", "--conversation", path], {}
+
+
+def long_header(lodger, model, hub):
+    return resuming(lodger, model, bytes(64 * MIB + 1))
+
+
+def crowded_header(lodger, model, hub):
+    return resuming(lodger, model, b"[" + b"0," * (1 << 21) + b"0]")
 
 
 def large_token(lodger, model, hub):
@@ -105,7 +112,7 @@ def redirects(lodger, model, hub):
 
 COMMANDS = {
     "An input file, or standard input": [(large_file, "limit of 268,435,456"), (large_input, "limit of 268,435,456")],
-    "A saved conversation": [(long_conversation, "limit of 64 MiB")],
+    "A saved conversation": [(long_header, "64 MiB"), (crowded_header, "2,097,152 values")],
     "The file of the hub's token": [(large_token, "limit of 65,536")],
     "An answer from the hub": [(large_answer, "over 64 MiB"), (long_listing, "more than 100 pages")],
     "Redirects": [(redirects, "more than 10 times")],
