@@ -68,9 +68,16 @@ if(LODGER_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 if(LODGER_SANITIZE)
+  set(level -O1)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # GCC takes half as long again to instrument at -O1, which only the modules named in src/CMakeLists.txt earn back.
+    # These warnings need the optimiser's knowledge, so they are left to plain builds.
+    set(level -Og -Wno-maybe-uninitialized -Wno-format-truncation -Wno-format-overflow -Wno-stringop-overflow
+              -Wno-stringop-overread -Wno-array-bounds)
+  endif()
   # A target marked LODGER_UNSANITIZED is compiled just as in a plain build, so ccache has it already.
-  foreach(option -fsanitize=${LODGER_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1 -UNDEBUG
-                 -D_GLIBCXX_ASSERTIONS)
+  foreach(option -fsanitize=${LODGER_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer ${level} -g1
+                 -UNDEBUG -D_GLIBCXX_ASSERTIONS)
     add_compile_options($<$<NOT:$<BOOL:$<TARGET_PROPERTY:LODGER_UNSANITIZED>>>:${option}>)
   endforeach()
   add_link_options(-fsanitize=${LODGER_SANITIZE})

@@ -44,6 +44,13 @@ target_link_libraries(lodger_chat PRIVATE lodger_xxhash)
 lodger_module(runtime lodger_backend lodger_chat lodger_formats lodger_models)
 target_compile_definitions(lodger_runtime PRIVATE LODGER_VERSION="${PROJECT_VERSION}")
 
+# Tests spend their time in these.
+if(LODGER_SANITIZE)
+  foreach(name base quant text_unicode backend_reference backend_cpu)
+    target_compile_options(lodger_${name} PRIVATE -O1)
+  endforeach()
+endif()
+
 file(GLOB capi_sources CONFIGURE_DEPENDS capi/*.cpp)
 add_library(lodger SHARED ${capi_sources})
 add_library(Lodger::lodger ALIAS lodger)

@@ -51,6 +51,8 @@ def driver(name, validate=True):
     }
     for lanes in (int(one.removeprefix("lavapipe-")) for one in names if one != "swiftshader"):
         environment["LP_NATIVE_VECTOR_WIDTH"] = str(32 * lanes)
+        if lanes != 8:  # only that one runs real models, and the others spend their time compiling
+            environment["GALLIVM_PERF"] = "nopt"
         environment["MESA_SHADER_CACHE_DIR"] = str(ROOT / "build" / "lavapipe-cache" / str(lanes))
         Path(environment["MESA_SHADER_CACHE_DIR"]).mkdir(parents=True, exist_ok=True)
     return environment | (VALIDATION if validate else {})
