@@ -15,6 +15,8 @@
 namespace lodger::fuzz {
 namespace {
 
+void IgnoreReport(const Json& /*report*/) {}
+
 // A loaded model, which serves many inputs.
 struct Host {
   explicit Host(std::string_view gguf) : model(folder.Write("model.gguf", gguf), SmallLoad()) {
@@ -22,7 +24,7 @@ struct Host {
     Json request = chat;
     request.Set("max_tokens", 1);
     Drain(*model.Generate(request));
-    model.SaveConversation(folder / "own.chat", chat);
+    model.SaveConversation(folder / "own.chat", chat, IgnoreReport);
     Progress progress;
     const ConversationReader file(folder / "own.chat", progress);
     Require(file.state() != nullptr, "the model saves its state");
@@ -89,7 +91,7 @@ void UseConversation(const Bundle& input) {
 
   const Json report = host.model.RestoreConversation(path, Json::Object());
   if (*report.Find("restored_tokens") != Json(0)) Continue(host.model, outline.tokens, input.Text("length"));
-  host.model.SaveConversation(path, Json::Object{{"messages", *report.Find("messages")}});
+  host.model.SaveConversation(path, Json::Object{{"messages", *report.Find("messages")}}, IgnoreReport);
   Json again;
   const std::string refusal = RefusalOf([&] { again = host.model.RestoreConversation(path, Json::Object()); });
   Require(refusal.empty() && *again.Find("messages") == *report.Find("messages"), "the messages come back. " + refusal);
