@@ -4,6 +4,7 @@
 #pragma once
 
 #define LODGER_UNROLL_IF_FAST _Pragma("GCC unroll 8")
+#define LODGER_PREFETCH_IN_TILE 1
 
 #include <immintrin.h>
 

@@ -17,6 +17,7 @@
 //     each product 16 bits of its own, SplatOneOf spreads their input, and AddNeighbours adds lanes in pairs.
 //   LODGER_MATRIX_PRODUCT: MatrixProduct adds the products of 2 x 8 unsigned and 8 x 2 signed bytes.
 //   LODGER_SHORT_PRODUCT: ShortProducts multiplies signed 16-bit numbers, and sums them in pairs into 32 bits.
+//   LODGER_PREFETCH_IN_TILE: tiles prefetch between their blocks. Only x86 has been timed with that.
 #pragma once
 
 #include "backend/cpu/kernels/attention.h"

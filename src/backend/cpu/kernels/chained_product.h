@@ -51,9 +51,11 @@ struct ChainBlock {
   };
   Link links[kLinks];
   float scales[kChainTokens];
+  uint32_t padding[2];
 };
 
 inline constexpr size_t kChainedTokenBytes = sizeof(ChainBlock) / kChainTokens;
+static_assert(kChainedTokenBytes % sizeof(float) == 0, "another input may follow any number of tokens");
 
 LODGER_INLINE void SetLink(ChainBlock::Link& link, EvenAndOdd levels) {
   Store(link.even, levels.even);
@@ -166,10 +168,11 @@ struct ChainedStripBlock {
 };
 
 [[gnu::noinline]] inline void MultiplyChainedTile(const ChainedStripBlock* w, const ChainBlock* x, int blocks,
-                                                  bool first, float* left, float* right) {
+                                                  bool first, float* left, float* right, NextStrip& ahead) {
   Floats totals[kChainTokens][2];
   LoadTileTotals(totals, first, left, right);
   for (const ChainedStripBlock* end = w + blocks; w != end; ++w, ++x) {
+    ahead.BeforeBlock();
     Words sums[2][kLinks];
     LODGER_UNROLL
     for (int i = 0; i < 2 * kLinks; ++i) {

@@ -79,11 +79,12 @@ struct FloatStripBlock {
 };
 
 [[gnu::noinline]] inline void MultiplyFloatTile(const FloatStripBlock* w, const FloatInputBlock* x, int blocks,
-                                                bool first, float* left, float* right) {
+                                                bool first, float* left, float* right, NextStrip& ahead) {
   constexpr int kRunColumns = LODGER_BY_LANE ? kLanes : kBlockColumns;  // so that each lane's number is a constant
   Floats totals[kFloatTileTokens][2];
   LoadTileTotals(totals, first, left, right);
   for (const FloatStripBlock* end = w + blocks; w != end; ++w, x += kFloatTileTokens) {
+    ahead.BeforeBlock();
     for (int run = 0; run < kBlockColumns; run += kRunColumns) {
       LODGER_UNROLL_IF_FAST
       for (int column = 0; column < kRunColumns; ++column) {

@@ -222,12 +222,13 @@ LODGER_INLINE void AddToTile(Rows rows, const PairBlock<kKind>* x, int factor, T
 
 template <Arithmetic kKind>
 [[gnu::noinline]] void MultiplyPairedTile(const PairedStripBlock<kKind>* w, const PairBlock<kKind>* x, int blocks,
-                                          bool first, float* left, float* right) {
+                                          bool first, float* left, float* right, NextStrip& ahead) {
   TileTotals totals;
   LoadTileTotals(totals, first, left, right);
   LODGER_UNROLL
   for (int i = 0; i < kQuantizedTileTokens; ++i) SortByRow(totals[i / 2 * 2][i % 2], totals[i / 2 * 2 + 1][i % 2]);
   for (const PairedStripBlock<kKind>* end = w + blocks; w != end; ++w, x += kTokenPairs) {
+    ahead.BeforeBlock();
     LODGER_UNROLL
     for (int g = 0; g < kKind.groups; ++g) {
       TileSums sums;

@@ -143,12 +143,13 @@ struct StripBlock {
 
 template <Arithmetic kKind>
 [[gnu::noinline]] void MultiplyQuantizedTile(const StripBlock<kKind>* w, const InputBlock<kKind>* x, int blocks,
-                                             bool first, float* left, float* right) {
+                                             bool first, float* left, float* right, NextStrip& ahead) {
   constexpr int kGroupLines = kBlockLines / kKind.groups;
   using Sum = GroupSum<kKind>;
   Floats totals[kQuantizedTileTokens][2];
   LoadTileTotals(totals, first, left, right);
   for (const StripBlock<kKind>* end = w + blocks; w != end; ++w, x += kQuantizedTileTokens) {
+    ahead.BeforeBlock();
     LODGER_UNROLL
     for (int g = 0; g < kKind.groups; ++g) {
       typename Sum::Running sums[kQuantizedTileTokens][2];

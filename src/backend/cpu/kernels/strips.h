@@ -38,6 +38,44 @@ LODGER_INLINE void HoldLoadsForTile(Floats (&totals)[kTokens][2]) {
   for (int i = 0; i < 2 * kTokens; ++i) HoldLoads(totals[i % kTokens][i / kTokens]);
 }
 
+// Brings the next strip's weights from memory while the tiles work on this one.
+//
+// A long run of prefetches stalls a core until most of them have arrived, so that memory and arithmetic take turns.
+// With few tiles, each therefore fetches its share a little at a time, between its blocks.
+class NextStrip {
+ public:
+  LODGER_INLINE NextStrip(const PanelRange& panels, int bytes, int tiles, int blocks)
+      : at_(reinterpret_cast<uintptr_t>(panels.data)), panel_bytes_(panels.panel_bytes) {
+    const int share = (bytes + kLineBytes + tiles - 1) / tiles;
+    if (LODGER_PREFETCH_IN_TILE && share >= kLongRunBytes) {
+      block_bytes_ = (share + blocks - 1) / blocks;
+    } else {
+      tile_bytes_ = share;
+    }
+  }
+
+  LODGER_INLINE void BeforeTile() { Fetch(tile_bytes_); }
+  LODGER_INLINE void BeforeBlock() {
+    if (LODGER_PREFETCH_IN_TILE && block_bytes_ > 0) Fetch(block_bytes_);
+  }
+
+ private:
+  static constexpr int kLongRunBytes = 4 * kLineBytes;
+
+  LODGER_INLINE void Fetch(int bytes) {
+    for (int i = 0; i < bytes; i += kLineBytes) {
+      Prefetch<kLineBytes, Into::kSecondLevel>(at_ + i);
+      if constexpr (kParts == 1) Prefetch<kLineBytes, Into::kSecondLevel>(at_ + i + panel_bytes_);
+    }
+    at_ += bytes;
+  }
+
+  uintptr_t at_;
+  size_t panel_bytes_;
+  int tile_bytes_ = 0;
+  int block_bytes_ = 0;
+};
+
 template <class Strip>
 void MultiplyMany(const ProductArgs& args) {
   constexpr int kChunkBytes = Strip::kBlocks / Strip::kUnitBlocks * Strip::kUnitBytes;
@@ -47,7 +85,6 @@ void MultiplyMany(const ProductArgs& args) {
   const auto totals_of = [&](int vector) LODGER_LAMBDA {
     return args.totals + vector / kParts * args.tiles * kTileFloats + vector % kParts * kLanes;
   };
-  const int lines_a_tile = (kChunkBytes / kLineBytes + args.tiles) / args.tiles;
   typename Strip::Block strip[kStripTiles][Strip::kBlocks];
 
   for (int block = 0; block < args.blocks; block += Strip::kBlocks) {
@@ -61,26 +98,22 @@ void MultiplyMany(const ProductArgs& args) {
         }
       }
 
-      // The next strip's weights arrive from memory a few lines with each tile.
       PanelRange next = args.next;
       if (vector + kStripVectors < vectors) {
         next = {chunk + (vector + kStripVectors) / kParts * args.panels.panel_bytes, args.panels.panel_bytes};
       } else if (block + blocks < args.blocks) {
         next = {chunk + kChunkBytes, args.panels.panel_bytes};
       }
-      auto ahead = reinterpret_cast<uintptr_t>(next.data);
+      NextStrip ahead(next, kChunkBytes, args.tiles, kStripTiles * blocks);
 
       const auto* x = reinterpret_cast<const typename Strip::Input*>(args.input) + block * kTileInputs;
       for (int tile = 0; tile < args.tiles; ++tile) {
-        for (int line = 0; line < lines_a_tile; ++line, ahead += kLineBytes) {
-          Prefetch<kLineBytes, Into::kSecondLevel>(ahead);
-          if constexpr (kParts == 1) Prefetch<kLineBytes, Into::kSecondLevel>(ahead + next.panel_bytes);
-        }
+        ahead.BeforeTile();
         LODGER_UNROLL
         for (int i = 0; i < kStripTiles; ++i) {
           Strip::kMultiplyTile(strip[i], x + size_t{1} * tile * args.blocks * kTileInputs, blocks, block == 0,
                                totals_of(vector + 2 * i) + tile * kTileFloats,
-                               totals_of(vector + 2 * i + 1) + tile * kTileFloats);
+                               totals_of(vector + 2 * i + 1) + tile * kTileFloats, ahead);
         }
       }
     }

@@ -21,6 +21,9 @@
 #ifndef LODGER_SHORT_PRODUCT
 #define LODGER_SHORT_PRODUCT 0
 #endif
+#ifndef LODGER_PREFETCH_IN_TILE
+#define LODGER_PREFETCH_IN_TILE 0
+#endif
 
 #define LODGER_INLINE [[gnu::always_inline]] inline
 #define LODGER_LAMBDA __attribute__((always_inline))
