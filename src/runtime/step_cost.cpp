@@ -19,8 +19,8 @@ constexpr size_t kFirstEstimate = 5;  // a cautious one
 constexpr double kFirstErrorSlope = 0.01;
 constexpr double kErrorKept = 0.98;
 
-// Up to this many rows are padded to a power of two, and multiplied while the weights stream by. More are padded to
-// whole tiles, and wait for the weights to be unpacked.
+// Up to this many rows are padded to a power of two, and more to whole tiles. The CPU multiplies them while it fetches
+// further weights. Where steps are not timed, that is relied on only up to this many.
 constexpr int32_t kStreamedRows = 8;
 constexpr int32_t kRowsOfATile = 4;
 
@@ -65,7 +65,8 @@ double StepCost::Of(const StepLoad& load, double free_rows) const {
   const Pace::Experts experts = pace_.experts();
   const double still_idle = experts.used_share < 1 ? exact::Pow(1 - experts.used_share, load.rows - 1) : 1;
   const double memory = 1 + load.state + experts.idle_work / (1 + output_work) * (1 - still_idle);
-  return load.rows > kStreamedRows ? memory + arithmetic : std::sqrt(memory * memory + arithmetic * arithmetic);
+  const bool overlap = is_timed_ || load.rows <= kStreamedRows;
+  return overlap ? std::sqrt(memory * memory + arithmetic * arithmetic) : memory + arithmetic;
 }
 
 double StepCost::OfFurtherRow(const StepLoad& load, int32_t position) const {

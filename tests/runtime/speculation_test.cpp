@@ -214,6 +214,16 @@ TEST_F(StepCostTest, IsLearntFromNoisyTimesOnTheHostAlone) {
   }
 }
 
+TEST_F(StepCostTest, ForeseesWholeTilesFromFewerRows) {
+  // Microseconds for a matrix of Q4_0 on two cores of a Zen 5: 84 for one row, 111 for eight and 172 for sixteen.
+  StepCost cost(plan, /*on_host=*/true);
+  for (int step = 0; step < 20; ++step) {
+    cost.Observe({1, 1}, 84);
+    cost.Observe({8, 8}, 111);
+  }
+  EXPECT_NEAR(Relative(cost, 16) / (172.0 / 84), 1, 0.15);
+}
+
 TEST_F(StepCostTest, KnowsPaddingTheLimitOfStreamingAndExperts) {
   const StepCost dense(plan, false);
   EXPECT_EQ(Relative(dense, 5), Relative(dense, 8));
