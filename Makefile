@@ -63,9 +63,12 @@ test: $(VENV)/test.installed
 
 test-all: test test-sanitizers test-slow test-page test-kotlin test-windows test-arm test-wheels test-gpu
 
-test-sanitizers:
+test-sanitizers: $(VENV)/test.installed
+	@$(call compile,release,lodger_cli)
 	@$(call compile,asan,lodger_tests)
 	ctest --preset asan --parallel $(JOBS)
+	$(VENV)/bin/python -m tests.fuzz.seeds build/release/bin/lodger build/asan/seeds
+	build/asan/bin/test_fuzz build/asan/seeds >/dev/null
 	LODGER_CPU=portable ctest --preset asan --tests-regex capi
 	@$(call compile,tsan,lodger_threaded_tests)
 	ctest --preset tsan --parallel $(JOBS)

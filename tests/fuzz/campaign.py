@@ -8,7 +8,6 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
 from tests.fuzz.seeds import write_seeds
@@ -25,23 +24,12 @@ TARGETS = {
     "grammar": ["text/grammar"],
     "request": ["chat", "runtime/blueprint*", "runtime/pooled_texts*", "text/grammar/schema_reader*"],
     "conversation": ["runtime/saved_state*", "runtime/model_conversation*", "chat/conversation*"],
+    "server": ["../apps/server/*.cpp", "chat/request*", "chat/conversation*"],
+    "hub": ["../apps/hub/re*.cpp"],
 }
-# A minute is long, but the library's own limits allow work of a second or two, and the sanitizers multiply that.
-OPTIONS = ["-max_len=24000", "-timeout=60", "-malloc_limit_mb=256", "-rss_limit_mb=2048", "-print_final_stats=1"]
+# This timeout is for a run that waits for ever. fuzzer.cpp limits the CPU time of each.
+OPTIONS = ["-max_len=24000", "-timeout=1200", "-malloc_limit_mb=256", "-rss_limit_mb=2048", "-print_final_stats=1"]
 OPTIONS += ["-entropic_scale_per_exec_time=1", "-reload=0"]
-
-
-@dataclass
-class Result:
-    target: str
-    cpu_seconds: float = 0
-    runs: int = 0
-    edges: int = 0
-    finding: str = ""
-
-    def __str__(self):
-        figures = f"{self.cpu_seconds:6.0f} CPU s {self.runs:11,} runs {self.edges:7,} edges"
-        return f"{self.target:13}{figures}  {self.finding or 'no finding'}"
 
 
 def words_for(target):
@@ -54,6 +42,7 @@ def words_for(target):
 
 
 def fuzz(build, target, seconds):
+    """Prints a line of figures, and tells whether there was no finding."""
     folder = build / "work" / target
     (folder / "corpus").mkdir(parents=True, exist_ok=True)
     words = words_for(target)
@@ -62,29 +51,30 @@ def fuzz(build, target, seconds):
     (folder / "words.dict").write_text("".join(f'"{word}"\n' for word in escaped))
     command = [build / "bin" / "lodger_fuzzer", *OPTIONS, f"-dict={folder}/words.dict", f"-artifact_prefix={folder}/"]
     inputs = [folder / "corpus", build / "seeds" / target, *(ROOT / "tests" / "fuzz" / "findings").glob(target)]
-    result = Result(target)
-    # libFuzzer goes by the clock, so on a busy machine it takes several rounds.
-    while result.cpu_seconds < seconds and not result.finding:
-        limit = f"-max_total_time={int(seconds - result.cpu_seconds) + 1 + seconds // 20}"
-        run_round([*command, limit, *inputs], folder, result)
-    print(result, flush=True)
-    return result
+    settings = {"TARGET": target, "WORDS": folder / "words.json", "SECONDS": seconds}
+    status, cpu_seconds = run([*command, *inputs], settings, folder / "log")
+    log = (folder / "log").read_text(errors="replace")
+    runs = sum(map(int, re.findall(r"stat::number_of_executed_units: (\d+)", log)))
+    edges = max(map(int, re.findall(r" cov: (\d+)", log)), default=0)
+    finding = " ".join(["FOUND", *re.findall(r"Test unit written to (.*)", log), f"(see {folder}/log)"])
+    figures = f"{cpu_seconds:6.0f} CPU s {runs:11,} runs {edges:7,} edges"
+    print(f"{target:13}{figures}  {finding if status else 'no finding'}", flush=True)
+    return status == 0
 
 
-def run_round(command, folder, result):
+def run(command, settings, log_path):
+    """Gives the exit status and the CPU seconds."""
+    environment = {f"LODGER_FUZZ_{name}": str(value) for name, value in settings.items()}
+    # Recording fewer callers for each allocation makes a run much quicker.
+    environment |= {"UBSAN_OPTIONS": "print_stacktrace=1", "ASAN_OPTIONS": "malloc_context_size=4"}
     in_memory = "/dev/shm" if os.path.isdir("/dev/shm") else None
-    with tempfile.TemporaryDirectory(dir=in_memory) as scratch, (folder / "log").open("w") as log:
-        settings = {"LODGER_FUZZ_TARGET": result.target, "LODGER_FUZZ_WORDS": str(folder / "words.json")}
-        # Recording fewer callers for each allocation makes a run much quicker.
-        settings |= {"UBSAN_OPTIONS": "print_stacktrace=1", "ASAN_OPTIONS": "malloc_context_size=4"}
-        with subprocess.Popen(command, stderr=log, env=settings | os.environ | {"TMPDIR": scratch}) as process:
-            _, process.returncode, usage = os.wait4(process.pid, 0)
-    text = (folder / "log").read_text(errors="replace")
-    result.cpu_seconds += usage.ru_utime + usage.ru_stime
-    result.runs += sum(map(int, re.findall(r"stat::number_of_executed_units: (\d+)", text)))
-    result.edges = max([result.edges, *map(int, re.findall(r" cov: (\d+)", text))])
-    if process.returncode != 0:
-        result.finding = " ".join(["FOUND", *re.findall(r"Test unit written to (.*)", text), f"(see {folder}/log)"])
+    with (
+        tempfile.TemporaryDirectory(dir=in_memory) as scratch,
+        log_path.open("w") as log,
+        subprocess.Popen(command, stderr=log, env=environment | os.environ | {"TMPDIR": scratch}) as process,
+    ):
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+    return process.returncode, usage.ru_utime + usage.ru_stime
 
 
 def main():
@@ -98,7 +88,7 @@ def main():
     write_seeds(options.lodger, options.build / "seeds")
     with ThreadPoolExecutor(options.jobs) as pool:
         results = list(pool.map(lambda target: fuzz(options.build, target, options.seconds), options.targets))
-    return any(result.finding for result in results)
+    return not all(results)
 
 
 if __name__ == "__main__":

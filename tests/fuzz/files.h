@@ -17,6 +17,11 @@ namespace lodger::fuzz {
 
 std::string GgufOfOutline(const Json& outline);
 
+// Options that touch no GPU and no cache. Naming the memory saves a look at the system's files.
+inline Json SmallLoad() {
+  return Json::Object{{"device", "cpu"}, {"threads", 1}, {"no_cache", true}, {"available_memory", 256 << 20}};
+}
+
 // A new folder within TMPDIR, removed with its contents at the end of the scope.
 class Folder {
  public:

@@ -1,5 +1,12 @@
 // The functions that libFuzzer calls. LODGER_FUZZ_TARGET names the target, and LODGER_FUZZ_WORDS a JSON list of words.
+// LODGER_FUZZ_SECONDS is the CPU time to stop after. libFuzzer's own limits go by the clock, which runs on while the
+// machine is busy or asleep.
+#include <sys/time.h>
+
 #include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <ctime>
 
 #include "fuzz/json_mutator.h"
 #include "fuzz/target.h"
@@ -7,6 +14,7 @@
 #include "platform/system.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
+extern "C" void __lsan_do_leak_check();  // NOLINT(readability-identifier-naming)
 
 namespace lodger::fuzz {
 namespace {
@@ -14,6 +22,20 @@ namespace {
 const Target& ChosenTarget() {
   static const Target& target = TargetNamed(Environment("LODGER_FUZZ_TARGET").value_or(""));
   return target;
+}
+
+// A minute is long, but the library's own limits allow work of a second or two, and the sanitizers multiply that.
+void LimitThisRun() {
+  [[maybe_unused]] static const auto kBefore = std::signal(SIGPROF, [](int) { std::abort(); });
+  const itimerval limit = {.it_value = {.tv_sec = 60}};
+  setitimer(ITIMER_PROF, &limit, nullptr);
+}
+
+void StopIfTimeIsUp() {
+  static const int64_t kSeconds = std::stoll(Environment("LODGER_FUZZ_SECONDS").value_or("0"));
+  if (kSeconds == 0 || std::clock() / CLOCKS_PER_SEC < kSeconds) return;
+  __lsan_do_leak_check();
+  std::raise(SIGUSR1);  // at which libFuzzer prints its figures and ends
 }
 
 std::vector<std::string> ReadWords() {
@@ -53,8 +75,8 @@ Part* ChoosePart(Bundle& bundle, JsonMutator& mutator) {
 
 void ReplaceEverywhere(int64_t from, int64_t to, Bundle& bundle) {
   for (Part& part : bundle.parts) {
-    std::optional<Json> value = ContainerIn(part.bytes);
-    if (!value || part.name == ChosenTarget().spared) continue;
+    std::optional<Json> value = part.name != ChosenTarget().spared ? ContainerIn(part.bytes) : std::nullopt;
+    if (!value) continue;
     ReplaceNumber(*value, from, to);
     part.bytes = value->Dump();
   }
@@ -100,7 +122,9 @@ size_t Emit(const Bundle& bundle, uint8_t* out, size_t max_size) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const Bundle input = BundleAt(data, size);
   if (input.parts.empty()) return -1;  // which keeps it out of the corpus
+  LimitThisRun();
   RefusalOf([&] { ChosenTarget().use(input); });
+  StopIfTimeIsUp();
   return 0;
 }
 

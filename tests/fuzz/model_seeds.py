@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import gguf
 
+from tests.fuzz.app_seeds import server_seeds
 from tests.support import safetensors_files
 from tests.support.adapters import ADAPTERS, ENCODER_ADAPTERS
 from tests.support.families import FAMILIES
@@ -194,3 +195,5 @@ def model_seeds(lodger, scratch):
     yield from (("gguf", *seed) for seed in _odd_ggufs())
     yield from _adapted(lodger, scratch)
     yield from (("conversation", *seed) for seed in _conversations(outlines))
+    served = [llama_outline(), outlines["bert-first"], outlines["bert-rerank"]]
+    yield from (("server", *seed) for seed in server_seeds(*served))

@@ -1,6 +1,10 @@
-"""Writes the inputs that the fuzzers start from, in the form that bundle.h describes."""
+"""Writes the inputs that the fuzzers start from, in the form that bundle.h describes.
+
+Usage: python -m tests.fuzz.seeds LODGER FOLDER
+"""
 
 import json
+import sys
 import tempfile
 from pathlib import Path
 
@@ -21,3 +25,7 @@ def write_seeds(lodger, folder):
             (folder / target).mkdir(parents=True, exist_ok=True)
             bundle = b"".join(f"\n==> {key} <==\n".encode() + _bytes_of(part) for key, part in parts.items())
             (folder / target / name).write_bytes(bundle)
+
+
+if __name__ == "__main__":
+    write_seeds(*map(Path, sys.argv[1:]))

@@ -17,6 +17,8 @@ constexpr auto kTargets = std::to_array<Target>({
     {"grammar", UseGrammar},
     {"request", UseRequest, "request.json"},
     {"conversation", UseConversation, "header.json", "model.gguf"},
+    {"server", UseServer, "request.json", "models.json"},
+    {"hub", UseHub},
 });
 
 }  // namespace

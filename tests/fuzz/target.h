@@ -1,4 +1,4 @@
-// The fuzzers' targets. Each takes an input as far as a user's would go, and throws Error if the library refuses it.
+// The fuzzers' targets. Each takes an input as far as a user's would go, and throws Error if it is refused.
 #pragma once
 
 #include <string_view>
@@ -14,6 +14,8 @@ void UseTemplate(const Bundle& input);
 void UseGrammar(const Bundle& input);
 void UseRequest(const Bundle& input);
 void UseConversation(const Bundle& input);
+void UseServer(const Bundle& input);
+void UseHub(const Bundle& input);
 
 struct Target {
   std::string_view name;

@@ -7,6 +7,7 @@ from pathlib import Path
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors
 from tokenizers import pre_tokenizers as pre
 
+from tests.fuzz.app_seeds import hub_seeds
 from tests.structured.schemas import RandomSchema, emitted_schemas
 from tests.structured.test_patterns import random_pattern
 from tests.text.tokenizer_support import NAMED_PIPELINES, random_texts
@@ -178,6 +179,6 @@ def _request_seeds():
 def text_seeds():
     """Gives (target, name, parts)."""
     makers = {"tokenizer": _tokenizer_seeds, "template": _template_seeds}
-    makers |= {"grammar": _grammar_seeds, "request": _request_seeds}
+    makers |= {"grammar": _grammar_seeds, "request": _request_seeds, "hub": hub_seeds}
     for target, make in makers.items():
         yield from ((target, name, parts) for name, parts in make())
