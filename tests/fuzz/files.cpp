@@ -24,8 +24,8 @@ std::string Weights(uint64_t size, bool negative = false) {
 }
 
 const Json::Object& MembersOf(const Json* value) {
-  static const Json::Object kNone;
-  return value != nullptr && value->is_object() ? value->AsObject("") : kNone;
+  static const Json::Object none;
+  return value != nullptr && value->is_object() ? value->AsObject("") : none;
 }
 
 std::vector<uint64_t> IntegersOf(const Json* value) {

@@ -26,14 +26,14 @@ const Target& ChosenTarget() {
 
 // A minute is long, but the library's own limits allow work of a second or two, and the sanitizers multiply that.
 void LimitThisRun() {
-  [[maybe_unused]] static const auto kBefore = std::signal(SIGPROF, [](int) { std::abort(); });
+  [[maybe_unused]] static const auto before = std::signal(SIGPROF, [](int) { std::abort(); });
   const itimerval limit = {.it_value = {.tv_sec = 60}};
   setitimer(ITIMER_PROF, &limit, nullptr);
 }
 
 void StopIfTimeIsUp() {
-  static const int64_t kSeconds = std::stoll(Environment("LODGER_FUZZ_SECONDS").value_or("0"));
-  if (kSeconds == 0 || std::clock() / CLOCKS_PER_SEC < kSeconds) return;
+  static const int64_t seconds = std::stoll(Environment("LODGER_FUZZ_SECONDS").value_or("0"));
+  if (seconds == 0 || std::clock() / CLOCKS_PER_SEC < seconds) return;
   __lsan_do_leak_check();
   std::raise(SIGUSR1);  // at which libFuzzer prints its figures and ends
 }
@@ -55,8 +55,8 @@ std::string MutateBytes(std::string bytes) {
 }
 
 JsonMutator MutatorFor(uint32_t seed) {
-  static const std::vector<std::string> kWords = ReadWords();
-  return {kWords, MutateBytes, seed};
+  static const std::vector<std::string> words = ReadWords();
+  return {words, MutateBytes, seed};
 }
 
 Bundle BundleAt(const uint8_t* data, size_t size) { return Bundle({reinterpret_cast<const char*>(data), size}); }

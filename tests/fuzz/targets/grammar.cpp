@@ -71,14 +71,14 @@ std::optional<std::string> Walk(grammar::Matcher& matcher, std::string_view choi
 }  // namespace
 
 void UseGrammar(const Bundle& input) {
-  static const std::shared_ptr<const grammar::TokenTrie> kTrie = WalkingTrie();
+  static const std::shared_ptr<const grammar::TokenTrie> trie = WalkingTrie();
   const std::string choices = input.Text("choices");
   const grammar::Dialect dialect = DialectOf(choices);
   const bool is_raw = choices.find('R') != std::string::npos;
   std::optional<grammar::Schema> schema;
   if (input.Find("schema.json") != nullptr) schema.emplace(input.Parsed("schema.json"), "schema");
 
-  grammar::Builder builder(kTrie);
+  grammar::Builder builder(trie);
   const auto read = [&] {
     if (schema) return is_raw ? builder.RawValue(*schema, "\n</p>", dialect) : builder.Value(*schema, dialect);
     return input.Find("regex") != nullptr ? builder.Regex(input.Text("regex")) : builder.Gbnf(input.Text("gbnf"));

@@ -77,7 +77,7 @@ void os::Sleep(std::chrono::milliseconds duration) {
 }
 
 os::HttpClient::HttpClient(int timeout_seconds) : timeout_seconds_(timeout_seconds), session_(&fuzz::script) {}
-os::HttpClient::~HttpClient() = default;
+os::HttpClient::~HttpClient() { *static_cast<fuzz::Script*>(session_) = {}; }
 
 os::HttpResponse os::HttpClient::Get(const std::string& url, const std::vector<std::string>& headers,
                                      const Receiver& receive) {

@@ -102,13 +102,13 @@ void Reply(Generation& generation, std::vector<int32_t> wanted, const Tokenizer&
 }
 
 void UseGenerating(const Bundle& input, const Json& body, const Tokenizer& tokenizer) {
-  static const ReplyVocabulary kVocabulary(tokenizer, tokenizer.special().end);
+  static const ReplyVocabulary vocabulary(tokenizer, tokenizer.special().end);
   const Request request = ParseRequest(body, SamplingDefaults::Of(input.Parsed("generation_config.json")), 1);
   const ReadyPrompt prompt = PromptFor(input, body, request, tokenizer);
   if (prompt.ids.empty()) return;
   for (const auto& [id, bias] : request.sampling.logit_bias) CheckTokenId(id, tokenizer.size(), "logit_bias");
   ReplyPlan plan = request.reply.parse
-                       ? PlanReply(request, {prompt.ids, prompt.chat.template_source, prompt.chat.format}, kVocabulary)
+                       ? PlanReply(request, {prompt.ids, prompt.chat.template_source, prompt.chat.format}, vocabulary)
                        : PlanPlainReply(request, prompt.ids, tokenizer);
   Generation generation(prompt.ids, request, std::move(plan), {&tokenizer, tokenizer.special().end, INT32_MAX});
   MarkLandmarks(body, tokenizer.special().end, generation);
@@ -125,16 +125,16 @@ void UsePooling(Task task, const Json& body, const Tokenizer& tokenizer) {
 }  // namespace
 
 void UseRequest(const Bundle& input) {
-  static const std::unique_ptr<Tokenizer> kTokenizer = MarkerTokenizer();
+  static const std::unique_ptr<Tokenizer> tokenizer = MarkerTokenizer();
   for (const auto& [name, text] : input.parts) {
     if (!name.ends_with("request.json")) continue;
     const Json body = Json::Parse(text, "The request");
     const std::string dumped = body.Dump();
     Require(Json::Parse(dumped, "Its dump").Dump() == dumped, "JSON reads back as it was written");
-    if (name == "request.json") UseGenerating(input, body, *kTokenizer);
+    if (name == "request.json") UseGenerating(input, body, *tokenizer);
     if (name == "render-request.json") CheckChatBody(body);
-    if (name == "embed-request.json") UsePooling(Task::kEmbed, body, *kTokenizer);
-    if (name == "rerank-request.json") UsePooling(Task::kRerank, body, *kTokenizer);
+    if (name == "embed-request.json") UsePooling(Task::kEmbed, body, *tokenizer);
+    if (name == "rerank-request.json") UsePooling(Task::kRerank, body, *tokenizer);
     if (name == "bench-request.json") BenchOptions::Parse(body, {.context = 1024});
     if (name == "load-request.json") LoadOptions::Parse(body);  // which opens no path
   }

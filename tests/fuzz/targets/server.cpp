@@ -68,7 +68,6 @@ class BundledExchange final : public server::Exchange {
 };
 
 Json RequireObject(std::string_view text) {
-  // A response may repeat a part of the request, a few levels deeper, which the library's limit allows for.
   const std::optional<Json> value = ContainerIn(text);
   Require(value && value->is_object(), Concat("a JSON object, not ", text));
   return *value;
