@@ -70,13 +70,20 @@ def test_the_library_needs_only_the_c_library(lodger_lib, binutils):
 
 def test_loading_or_unloading_the_library_runs_none_of_our_code(objects, binutils):
     hooks = {"__cxa_atexit", "__cxa_thread_atexit", "__cxa_guard_acquire", "atexit"}
-    sections = re.compile(r"\s\.(init_array|fini_array|ctors|dtors|tdata|tbss)")
+    sections = re.compile(r"\s\.(init_array|fini_array|ctors|dtors)")
     wrong = [
         str(entry.source)
         for entry in objects
         if entry.named("U") & hooks or sections.search(binutils("objdump", "--section-headers", entry.path))
     ]
     assert wrong == []
+
+
+def test_our_code_keeps_nothing_for_each_thread(objects, binutils):
+    """The one byte of platform/thread_storage.h is never read or written."""
+    definition = re.compile(r"^ *\d+: \w+ +\w+ TLS +\w+ +\w+ +\d+ (\D+)", re.M)
+    tables = "".join(binutils("readelf", "--syms", "--wide", entry.path) for entry in objects)
+    assert definition.findall(tables) == (["lodger_thread_anchor"] if platform.machine() == "x86_64" else [])
 
 
 def test_numeric_code_calls_no_inexact_function_of_libm(objects):
