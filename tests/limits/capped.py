@@ -52,7 +52,9 @@ class Hollow:
 
 
 def write(path, contents):
-    """A function gives the contents, and a dict is merged into the JSON that is there."""
+    """A function gives the contents, a dict is merged into the JSON that is there, and None removes the file."""
+    if contents is None:
+        return path.unlink()
     if callable(contents):
         contents = contents()
     if isinstance(contents, dict):

@@ -56,7 +56,9 @@ def gguf_tokens(count, start=b""):
 
 def many_settings():
     arrays = [gguf_key(f"llama.{index}", (U32, 4096)) + bytes(4 * 4096) for index in range(257)]
-    return gguf_start(258) + gguf_key("general.architecture", "llama") + b"".join(arrays)
+    keys = gguf_key("general.architecture", "llama") + b"".join(arrays)
+    one_float = gguf_text("output_norm.weight") + struct.pack("<IQIQ", 1, 1, 0, 0)
+    return Hollow(64, gguf_start(258, 1) + keys + one_float)
 
 
 def safetensors(shapes):
@@ -194,7 +196,11 @@ CALLS = {
         for name in ("tokenizer_config.json", "chat_template.jinja")
     ],
     "`tokenizer.json`, and an index of shards": [
-        Call("limit of 268,435,456", "tokenize", b"a", {"tokenizer.json": Hollow(256 * MIB + 1)})
+        Call("limit of 268,435,456", "tokenize", b"a", {"tokenizer.json": Hollow(256 * MIB + 1)}),
+        Call(
+            "limit of 268,435,456",
+            files={"model.safetensors": None, "model.safetensors.index.json": Hollow(256 * MIB + 1)},
+        ),
     ],
     "A safetensors header": [
         Call("at most 100,000,000", files={"model.safetensors": Hollow(10**8 + 1, struct.pack("<Q", 10**8 + 1))})
