@@ -84,7 +84,10 @@ void ReplaceEverywhere(int64_t from, int64_t to, Bundle& bundle) {
 
 void MutatePart(Part& part, JsonMutator& mutator, Bundle& bundle) {
   std::optional<Json> value = mutator.Below(16) != 0 ? ContainerIn(part.bytes) : std::nullopt;
-  if (!value) {
+  if (!value && mutator.Below(16) == 0) {  // libFuzzer seldom cuts off just the end
+    const size_t size = part.bytes.size();
+    part.bytes.resize(size - mutator.Below(1 + (mutator.Below(2) == 0 ? size : std::min<size_t>(size, 40))));
+  } else if (!value) {
     part.bytes = MutateBytes(std::move(part.bytes));
   } else if (const Json& some = mutator.Somewhere(*value); some.is_integer() && mutator.Below(4) == 0) {
     ReplaceEverywhere(some.AsInteger(""), mutator.NumberNear(some.AsInteger("")), bundle);
