@@ -7,7 +7,7 @@ target_link_libraries(lodger_cli PRIVATE lodger_server lodger CLI11::CLI11 nlohm
 
 # It only borrows the library's headers, since a wheel links the command to a library of another name.
 file(GLOB sources CONFIGURE_DEPENDS server/*.cpp)
-add_library(lodger_server STATIC ${sources})
+add_library(lodger_server OBJECT ${sources}) # MinGW's ar would take longer to index it than the compiler to make it
 target_include_directories(lodger_server PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR}
                                                  ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(lodger_server PRIVATE lodger_httplib Threads::Threads)
