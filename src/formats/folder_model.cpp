@@ -130,13 +130,7 @@ FolderModel::FolderModel(std::string path) : FolderModel(std::move(path), Unchec
                           : " Give a folder that does, or a GGUF file.");
   }
   config_ = ReadSettings("config.json");
-  try {
-    ReadWeights();
-  } catch (const Error& error) {
-    // The system's refusal may pass, so it must not be kept as a fact about the folder.
-    if (error.code() == ErrorCode::kIo || error.code() == ErrorCode::kOutOfMemory) throw;
-    weights_problem_ = error;
-  }
+  weights();  // so that the model is the files as they are now
 }
 
 bool FolderModel::Has(std::string_view name) const { return std::binary_search(names_.begin(), names_.end(), name); }
@@ -232,20 +226,32 @@ std::vector<std::string> FolderModel::ShardNames() const {
   return {shards.begin(), shards.end()};
 }
 
-void FolderModel::ReadWeights() {
-  std::vector<std::string> paths;
-  std::vector<StoredTensor> tensors;
+FolderModel::Weights FolderModel::ReadWeights() const {
+  Weights found;
   for (const std::string& name : ShardNames()) {
-    const std::string& path = paths.emplace_back(JoinPath(path_, name));
+    const std::string& path = found.paths.emplace_back(JoinPath(path_, name));
     if (!StatusOf(path)) {
       Fail(ErrorCode::kNotFound, "The shard ", Quoted(name), " is missing from ", path_, ". Download the whole model.");
     }
     std::vector<StoredTensor> shard = ReadSafetensors(path);
-    std::move(shard.begin(), shard.end(), std::back_inserter(tensors));
+    std::move(shard.begin(), shard.end(), std::back_inserter(found.tensors));
   }
-  CheckDistinct(tensors);
-  weight_paths_ = std::move(paths);
-  tensors_ = std::move(tensors);
+  CheckDistinct(found.tensors);
+  return found;
+}
+
+std::shared_ptr<const FolderModel::Weights> FolderModel::weights() const {
+  const std::lock_guard lock(mutex_);
+  if (weights_) return weights_;
+  try {
+    weights_ = std::make_shared<Weights>(ReadWeights());
+  } catch (const Error& error) {
+    auto none = std::make_shared<Weights>(Weights{.problem = error});
+    // The system's refusal may pass, so it is not kept as a fact about the folder.
+    if (error.code() == ErrorCode::kIo || error.code() == ErrorCode::kOutOfMemory) return none;
+    weights_ = std::move(none);
+  }
+  return weights_;
 }
 
 // As in Transformers, templates in files of their own replace all of those in the settings.
@@ -296,13 +302,14 @@ Json FolderModel::GenerationDefaults() const {
 
 Json FolderModel::Describe() const {
   const Json* type = config_.Given("model_type");
+  const std::shared_ptr<const Weights> found = weights();
   Json description;
   description.Set("format", "safetensors");
   description.Set("architecture", type != nullptr && type->is_string() ? *type : Json(""));
   description.Set("name", ModelNameOf(path_));
-  description.Set("files", Json::Array(weight_paths_.begin(), weight_paths_.end()));
+  description.Set("files", Json::Array(found->paths.begin(), found->paths.end()));
   description.Set("metadata", config_.is_null() ? Json(Json::Object()) : config_);
-  DescribeTensors(tensors_, description);
+  DescribeTensors(found->tensors, description);
   return description;
 }
 
@@ -310,10 +317,12 @@ Checkpoint FolderModel::ReadCheckpoint() const {
   if (config_.is_null()) Fail(ErrorCode::kNotFound, path_, " has no config.json. Download the whole model.");
   const std::string source = JoinPath(path_, "config.json");
   const Architecture& architecture = ArchitectureOfConfig(config_, source);
-  if (weights_problem_) throw Error(*weights_problem_);
+  const std::shared_ptr<const Weights> found = weights();
+  if (found->problem) throw Error(*found->problem);
+  const std::vector<StoredTensor>& tensors = found->tensors;
   try {
-    Checkpoint checkpoint = ReadFolderCheckpoint(architecture, config_, source, tensors_, ReadTaskSettings(*this).task);
-    for (std::string& warning : checkpoint.warnings) warning = WithFolderNames(architecture, tensors_, warning);
+    Checkpoint checkpoint = ReadFolderCheckpoint(architecture, config_, source, tensors, ReadTaskSettings(*this).task);
+    for (std::string& warning : checkpoint.warnings) warning = WithFolderNames(architecture, tensors, warning);
     return checkpoint;
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kBadModel) throw;  // a tensor that has no place is already named as it is stored
@@ -322,7 +331,7 @@ Checkpoint FolderModel::ReadCheckpoint() const {
 }
 
 Error FolderModel::InOwnNames(const Error& error) const {
-  return {error.code(), WithFolderNames(ArchitectureOfConfig(config_, path_), tensors_, error.what())};
+  return {error.code(), WithFolderNames(ArchitectureOfConfig(config_, path_), weights()->tensors, error.what())};
 }
 
 }  // namespace lodger

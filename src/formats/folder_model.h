@@ -1,6 +1,7 @@
 // A model in a Hugging Face folder.
 #pragma once
 
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -31,23 +32,28 @@ class FolderModel final : public ModelFiles {
   Error InOwnNames(const Error& error) const override;
 
  private:
+  struct Weights {
+    std::vector<std::string> paths;
+    std::vector<StoredTensor> tensors;
+    std::optional<Error> problem;  // kept for ReadCheckpoint, since the tokenizer is of use without weights
+  };
+
   bool Has(std::string_view name) const;
   std::string FirstEndingIn(std::string_view suffix) const;  // empty if there is none
   std::optional<std::string> ReadText(std::string_view name, uint64_t max_bytes) const;
   Json ReadSettings(const std::string& name) const;  // an object, or null if the file is absent
   Json TokenizerSettings() const;
   std::vector<std::string> ShardNames() const;
-  void ReadWeights();
+  Weights ReadWeights() const;
+  std::shared_ptr<const Weights> weights() const;
   [[noreturn]] void FailWithoutWeights() const;
 
   std::string path_;
   std::vector<std::string> names_;  // of everything in the folder, sorted
   Json config_;
-  std::vector<std::string> weight_paths_;
-  std::vector<StoredTensor> tensors_;
-  std::optional<Error> weights_problem_;  // kept for ReadCheckpoint, since the tokenizer is of use without weights
 
   mutable std::mutex mutex_;
+  mutable std::shared_ptr<const Weights> weights_;
   mutable std::optional<Json> tokenizer_settings_;
 };
 

@@ -131,6 +131,23 @@ TEST_F(Folder, WeightsCutAnywhereSaySoAndLeaveTheRestReadable) {
   EXPECT_EQ(*Open()->Describe().Find("architecture"), "llama");
 }
 
+TEST_F(Folder, WeightsThatTheSystemRefusesLeaveTheRestReadableAndAreTriedAgain) {
+  WriteLlamaFolder(folder);
+  folder.Write("tokenizer.json", "[1]");
+  const std::string weights = folder / "model.safetensors";
+  std::filesystem::rename(weights, folder / "aside");
+  std::filesystem::create_directory(weights);
+  const auto files = Open();
+  EXPECT_EQ(files->ReadJson("tokenizer.json").Dump(), "[1]");
+  EXPECT_EQ(*files->Describe().Find("architecture"), "llama");
+  EXPECT_ERROR(files->ReadCheckpoint(), kIo, "model.safetensors");
+
+  std::filesystem::remove(weights);
+  std::filesystem::rename(folder / "aside", weights);
+  EXPECT_EQ(files->ReadCheckpoint().tensors.size(), 6U);
+  EXPECT_EQ(files->Describe().Find("tensors")->AsArray("").size(), 6U);
+}
+
 TEST_F(Folder, DamagedSafetensorsAreErrorsThatNameTheCause) {
   WriteLlamaFolder(folder);
   const auto with = [](std::string_view entry) {
