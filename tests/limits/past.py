@@ -172,6 +172,7 @@ CALLS = {
         gguf("the limits are 16,777,215", Hollow(8 << 24, gguf_tokens(1 << 24))),
         gguf("and 1,073,741,824", Hollow(1024 * MIB + 1, gguf_tokens(1, struct.pack("<Q", 1024 * MIB + 1)))),
         gguf("the limit is 4,096", gguf_tokens(1, gguf_text("a" * 4097))),
+        tokenizer("1,048,576 ids may be unused", model={"type": "BPE", "vocab": {"a": 1 << 21}, "merges": []}),
         Call(
             "more than 4,096 tokens that end",
             "generate",

@@ -17,7 +17,7 @@ int32_t ReadId(const Json& value, std::string_view token, size_t token_count) {
   const int64_t id = value.AsInteger("A token's id");
   if (id < 0 || id >= static_cast<int64_t>(std::min<size_t>(token_count + kMaxUnusedIds, Vocabulary::kMaxTokens))) {
     Fail(ErrorCode::kInvalidArgument, "The token ", Quoted(token), " has the id ", id, ", but there are only ",
-         Grouped(token_count), " tokens.");
+         Grouped(token_count), " tokens, and at most ", Grouped(kMaxUnusedIds), " ids may be unused.");
   }
   return static_cast<int32_t>(id);
 }
