@@ -27,6 +27,10 @@ TEST_F(Faults, LoadingAFolderAndQuantisingIt) {
                              Loading(tiny.folder, With(kOneThread, "quant", "q8_0"))));
 }
 
+TEST_F(Faults, LoadingAHybridModelFromShards) {
+  EXPECT_TRUE(SurvivesFaults({Need::kMemory, Need::kFile}, Loading(tiny.hybrid, std::string(kOneThread))));
+}
+
 TEST_F(Faults, LoadingWithADraftModelAndAnAdapter) {
   const std::string options = With(With(kOneThread, "draft", tiny.gguf), "lora", tiny.adapter);
   EXPECT_TRUE(SurvivesFaults({Need::kMemory, Need::kFile}, Loading(tiny.gguf, options)));

@@ -49,6 +49,37 @@ TEST_F(Faults, AReplyWithADraftModel) {
   EXPECT_TRUE(SurvivesFaults({Need::kMemory}, Replying(tiny.gguf, options, kRequest, "accepted_tokens", 0)));
 }
 
+std::string Turn(std::string_view later_messages) {
+  return Concat(R"({"seed": 1, "max_tokens": 6, "logprobs": true, "ignore_eos": true, "on_full": "drop-oldest",
+      "messages": [{"role": "system", "content": ")",
+                std::string(70, 's'), R"("}, {"role": "user", "content": "Is it raining?"})", later_messages, "]}");
+}
+
+// Recurrent state changes in place and a window lets its pages go, so a fault could spoil what an earlier turn left.
+Scenario TakingASecondTurn(const std::string& path) {
+  return [=](Trial& trial, const std::string& /*folder*/) {
+    const std::string second =
+        Turn(R"(, {"role": "assistant", "content": "No."}, {"role": "user", "content": "Now?"})");
+    const lodger_model model = trial.Load(path, kOneThread);
+    const std::string first = Substance(trial.Generate(model, Turn("")));
+    Json reply;
+    trial.Exposed([&] { reply = trial.Generate(model, second); });
+    Require(trial.struck() || reply.Find("cached_tokens")->AsInteger("") > 70, "the first turn's state to be used");
+    Require(Substance(trial.Generate(model, second)) == Substance(reply), "the second turn to repeat");
+    Require(Substance(trial.Generate(model, Turn(""))) == first, "the first turn to repeat");
+    trial.Release(model);
+    return Substance(reply);
+  };
+}
+
+TEST_F(Faults, ASecondTurnWithRecurrentState) {
+  EXPECT_TRUE(SurvivesFaults({Need::kMemory}, TakingASecondTurn(tiny.hybrid)));
+}
+
+TEST_F(Faults, ASecondTurnWithAWindowAndExperts) {
+  EXPECT_TRUE(SurvivesFaults({Need::kMemory}, TakingASecondTurn(tiny.experts)));
+}
+
 TEST_F(Faults, Embedding) {
   EXPECT_TRUE(SurvivesFaults({Need::kMemory}, [&](Trial& trial, const std::string& /*folder*/) {
     const lodger_model model = trial.Load(tiny.embedder, kOneThread);

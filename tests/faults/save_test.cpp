@@ -21,7 +21,7 @@ TEST_F(Faults, SavingAConversation) {
         const std::string link = folder + "/link";
         const std::string file = folder + "/chat";
         std::filesystem::create_symlink("chat", link);
-        const lodger_model model = trial.Load(tiny.gguf, kOneThread);
+        const lodger_model model = trial.Load(tiny.hybrid, kOneThread);
         SaveChat(trial, model, link, R"({"messages": []})");
         trial.Generate(model, kQuestion);
         Json report;
@@ -36,7 +36,7 @@ TEST_F(Faults, SavingAConversation) {
 TEST_F(Faults, RestoringAConversation) {
   EXPECT_TRUE(SurvivesFaults({Need::kMemory, Need::kFile}, [&](Trial& trial, const std::string& folder) {
     const std::string file = folder + "/chat";
-    const lodger_model model = trial.Load(tiny.gguf, kOneThread);
+    const lodger_model model = trial.Load(tiny.hybrid, kOneThread);
     trial.Generate(model, kQuestion);
     SaveChat(trial, model, file, kQuestion);
     trial.Call([&] { return LODGER(model_trim)(model); });

@@ -151,6 +151,7 @@ class Sweep {
 }  // namespace
 
 ::testing::AssertionResult SurvivesFaults(std::initializer_list<Need> expected, const Scenario& scenario) {
+  setenv("LODGER_GPU", "off", 1);  // what a driver or a failed dlopen keeps would count as the library's leak
   Sweep sweep(scenario);
   if (const std::string complaints = sweep.Run(); !complaints.empty()) {
     return ::testing::AssertionFailure() << complaints;

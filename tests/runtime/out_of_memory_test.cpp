@@ -1,5 +1,5 @@
 // Memory runs out at one allocation after another, on whichever thread makes it. tests/faults is far more thorough, but
-// cannot run under a sanitizer, and has only one kind of state.
+// cannot run under a sanitizer.
 #include <atomic>
 #include <cstdlib>
 #include <new>

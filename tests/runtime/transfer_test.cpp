@@ -82,13 +82,13 @@ TEST(StateTransfer, EndsWhenTheEngineStops) {
       Throws<Error>([&] { SaveFrom(fake, chat, [&] { fake.engine.Stop(); }); }, ErrorCode::kCancelled, "cancelled"));
 }
 
-// A template whose newest messages cost the most defeats every estimate.
 TEST(ConversationWriter, WritesNoHeaderThatWouldBeRefused) {
   const ScratchFolder folder;
   EXPECT_ERROR(ConversationWriter(folder / "chat", Json::Array(1 << 21), nullptr, 0), kLimit, "2,097,152 values");
   EXPECT_TRUE(ListFolder(folder.path()).empty());
 }
 
+// A template whose newest messages cost the most defeats every estimate.
 TEST(DropOldest, RendersOnlyAFewTimesHoweverLongTheChat) {
   const auto tokenizer = Tokenizer::FromJson(
       Json::Parse(R"({"model": {"type": "BPE", "vocab": {"a": 0}, "merges": []}})", "The tokenizer"), {}, {});
