@@ -129,9 +129,11 @@ Holdings HeldByLibrary() { return {held_allocations, held_descriptors, held_mapp
 mode_t ModeOfLastNewFile() { return last_mode; }
 
 // Only the linker knows these by the C library's names, so their types need not repeat those of its headers.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define INTERPOSE(symbol, declaration)                     \
   [[gnu::visibility("default")]] declaration asm(#symbol); \
   declaration
+// NOLINTEND(bugprone-macro-parentheses)
 
 INTERPOSE(malloc, void* Malloc(size_t size)) { return Fails(Need::kMemory) ? nullptr : Allocated(RealMalloc(size)); }
 
