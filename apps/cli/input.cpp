@@ -1,6 +1,7 @@
 #include "cli/input.h"
 
 #include "common/failure.h"
+#include "common/json.h"
 #include "common/output.h"
 #include "common/text.h"
 #include "common/text_file.h"
@@ -12,6 +13,15 @@ namespace {
 
 constexpr size_t kMaxInputBytes = size_t{256} << 20;
 constexpr int kSilenceMs = 1500;
+
+// The template within a tokenizer_config.json or a chat_template.json; null if the text is no such file.
+Json TemplateWithin(const std::string& text) {
+  try {
+    return Json::Parse(text, "", 1)["chat_template"];
+  } catch (const Failure&) {
+    return {};
+  }
+}
 
 }  // namespace
 
@@ -37,6 +47,12 @@ std::string ReadText(const std::string& path) {
 
 std::string ReadChatTemplate(const std::string& path) {
   std::string jinja = ReadText(path);
+  if (const Json within = TemplateWithin(jinja); !within.is_null()) {
+    if (!within.is_string()) {
+      throw Failure(SourceName(path) + R"( has no single template under "chat_template". Save one as a Jinja file.)");
+    }
+    jinja = within.Text();
+  }
   // The library would take such a text for the name of one of a model's templates.
   if (jinja.find("{{") == std::string::npos && jinja.find("{%") == std::string::npos) {
     throw Failure(SourceName(path) + " is not a chat template: it has no {{ }} and no {% %}.");

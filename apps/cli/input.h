@@ -13,7 +13,7 @@ std::string ReadStandardInput(const std::string& waiting = "Waiting for standard
 // The file, or standard input for "-", through CleanTextFile.
 std::string ReadText(const std::string& path);
 
-// As ReadText, but it refuses a text that cannot be a template.
+// A Jinja file, or the "chat_template" of a JSON file. It refuses a text that cannot be a template.
 std::string ReadChatTemplate(const std::string& path);
 
 // What a message calls that file.

@@ -62,6 +62,15 @@ def test_a_template_file_takes_variables_and_keeps_numbers(lodger, tmp_path):
     assert result.stdout.decode() == "<B>" + json.dumps(tools)
 
 
+def test_a_template_may_come_in_the_json_file_of_a_model(lodger, model, tmp_path):
+    config = model / "tokenizer_config.json"
+    assert lodger("template", "--file", config, "-", stdin=REQUEST).stdout.decode() == chat_prompt("hi")
+    (tmp_path / "t.json").write_text('{"said": "{{ messages[0].content }}"}')
+    assert lodger("template", "--file", "t.json", "-", stdin=REQUEST).stdout == b'{"said": "hi"}'
+    (tmp_path / "t.json").write_text(json.dumps({"chat_template": [{"name": "default", "template": "{{ 1 }}"}]}))
+    assert "no single template" in lodger.error("run", model, "hi", "--chat-template", "t.json")
+
+
 def test_text_commands_need_neither_weights_nor_a_known_architecture(lodger, unknown_model):
     assert lodger.json("tokenize", unknown_model, stdin=b"I")["tokens"] == [40]
     assert lodger("template", unknown_model, "-", stdin=REQUEST).stdout.decode() == chat_prompt("hi")
