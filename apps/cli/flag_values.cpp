@@ -91,12 +91,16 @@ uint64_t ServerMemoryOf(const std::string& text) {
 }
 
 std::string ObjectOf(const std::string& flag, const std::string& text) {
+  // What arrived is shown, since a shell may have taken its quotes.
+  const std::string wanted =
+      flag + R"( needs a JSON object, such as '{"name": "value"}', not ')" + OneLine(text) + "'.";
+  CheckedText(flag, text);
   try {
-    if (Json::Parse(CheckedText(flag, text), flag, 1).is_object()) return text;
+    if (Json::Parse(text, "That", 1).is_object()) return text;
   } catch (const Failure& failure) {
-    throw UsageError(failure.what());
+    throw UsageError(wanted + " " + failure.what());
   }
-  throw UsageError(flag + R"( needs a JSON object, such as {"name": "value"}, not )" + OneLine(text) + ".");
+  throw UsageError(wanted);
 }
 
 NamedPath NamedPathOf(const std::string& word, const std::string& wanted) {
