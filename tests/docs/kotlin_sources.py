@@ -25,6 +25,12 @@ def package_of(sample: Block) -> str:
     return "samples.s" + hashlib.sha256(sample.text.encode()).hexdigest()[:12]
 
 
+def packages_in(module: str) -> list[str]:
+    packages = [package_of(sample) for sample in samples() if module_of(sample) == module]
+    assert packages
+    return packages
+
+
 def source_of(sample: Block) -> str:
     """A fragment has a `model`, or on Android the members of `Given`."""
     start = f"// {sample.place}\npackage {package_of(sample)}\n\n"
@@ -36,7 +42,7 @@ def source_of(sample: Block) -> str:
         function = f'suspend fun main(): Unit = Lodger.load("model.gguf").use {{ model ->\n{body}}}\n'
     else:
         imports = [*imports, "androidx.lifecycle.viewModelScope", "lodger.android.*"]
-        function = f"suspend fun lodger.samples.Given.sample() {{\n{body}}}\n"
+        function = f"fun lodger.samples.Given.sample() {{\n{body}}}\n"
     return start + "".join(f"import {name}\n" for name in imports) + "".join(TOP_LEVEL.findall(sample.text)) + function
 
 

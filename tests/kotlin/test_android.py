@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.docs.kotlin_sources import packages_in
 from tests.kotlin.jvm import BINDINGS, check, class_path, classes_under, compile_java, junit, succeeds
 
 MACHINES = {"arm64-v8a": 183, "x86_64": 62}
@@ -25,6 +26,7 @@ def test_the_library_and_the_sample_under_robolectric(models):
         "-Drobolectric.graphicsMode=LEGACY",
         "-Drobolectric.sqliteMode=LEGACY",
         f"-Dmodels={models}",
+        f"-Dsamples={','.join(packages_in('robolectric'))}",
         f"-Dmanifest={BINDINGS / 'android/src/main/AndroidManifest.xml'}",
     )
 

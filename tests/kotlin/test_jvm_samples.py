@@ -1,19 +1,13 @@
-"""The manual's samples that need a JVM. Gradle has compiled those in Kotlin with the tests."""
+"""The manual's samples for the JVM. Gradle has compiled those in Kotlin, and test_android.py runs Android's."""
 
 import os
 import re
 
 from tests.docs.belongings import GREETING
 from tests.docs.conftest import home, reader  # noqa: F401
-from tests.docs.kotlin_sources import module_of, package_of, samples
+from tests.docs.kotlin_sources import packages_in
 from tests.docs.pages import all_blocks, to_run
-from tests.kotlin.jvm import BUILD, QUICK, class_path, java, jdk, succeeds
-
-
-def packages_in(module):
-    packages = [package_of(sample) for sample in samples() if module_of(sample) == module]
-    assert packages
-    return packages
+from tests.kotlin.jvm import QUICK, class_path, java, jdk, succeeds
 
 
 def test_the_kotlin_samples_run(reader):  # noqa: F811
@@ -21,11 +15,6 @@ def test_the_kotlin_samples_run(reader):  # noqa: F811
     output = succeeds(java("-cp", class_path("core"), "lodger.samples.RunnerKt", *packages, cwd=reader.folder))
     assert re.findall(r"^(\S+) ran$", output, re.MULTILINE) == packages
     assert GREETING in output.split()
-
-
-def test_the_android_samples_were_compiled():
-    for package in packages_in("robolectric"):
-        assert (BUILD / "robolectric/classes/kotlin/test" / package.replace(".", "/") / "SampleKt.class").exists()
 
 
 def test_the_java_samples_run_by_the_commands_that_are_given(reader):  # noqa: F811

@@ -175,7 +175,8 @@ def test_reasoning_comes_apart_from_the_value_and_joins_the_history(thinker):
         assert (stream.reply().reasoning, stream.reply().value) == ("Z", 7)
         assert conversation.messages[-1] == {"role": "assistant", "content": "7", "reasoning_content": "Z"}
         assert model.chat("Go.", max_tokens=2, **THINK_Z).text == "Z</think>"
-        assert model.chat("Go.", max_tokens=2, parse_reply=True, **THINK_Z).reasoning == "Z"
+        parsed = model.chat("Go.", max_tokens=2, parse_reply=True, **THINK_Z)
+        assert (parsed.reasoning, parsed.reasoning_tokens) == ("Z", 2)
 
 
 def test_a_reply_is_plain_data_and_is_pickled_with_its_schema(tiny):

@@ -164,12 +164,14 @@ class StructuredTest {
             logitBias = mapOf(ids[0] to 100.0, ids[1] to 50.0)
             presencePenalty = 100.0
         }
-        assertEquals("Z</think>", model.chat("Go.", maxTokens = 2, options = thinking).joined().text)
+        val plain = model.chat("Go.", maxTokens = 2, options = thinking).joined()
+        assertEquals("Z</think>" to 0, plain.text to plain.usage!!.reasoningTokens)
         val parsed = model.chat("Go.", maxTokens = 2) {
             thinking()
             parseReply = true
         }.joined()
         assertEquals("Z" to "", parsed.reasoning to parsed.text)
+        assertEquals(ids.size, parsed.usage!!.reasoningTokens)
 
         val chat = model.conversation()
         val reply = chat.chat("Go.") {
