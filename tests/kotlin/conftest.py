@@ -11,12 +11,23 @@ import pytest
 from tests.cli.tiny import CHAT_TEMPLATE, TINY, write_thinker
 from tests.support.adapters import write_adapter_for
 from tests.support.pooled_models import POOLED
+from tests.support.random_models import RandomModel
 from tools.fixtures.conversation import SAMPLE
+
+
+class Endless(RandomModel):
+    """Its end token never has the highest logit, so a greedy reply lasts until the context is full."""
+
+    def weights(self):
+        tensors = super().weights()
+        tensors["lm_head.weight"][self.config()["eos_token_id"]] = 0
+        return tensors
+
 
 MODELS = [
     replace(TINY, name="first"),
     replace(TINY, name="second", hidden=256, heads=4, feed_forward=512),
-    replace(TINY, name="slow", hidden=512, heads=8, kv_heads=8, head_size=64, feed_forward=2048, layers=6, dtype="F16"),
+    Endless("slow", 512, 8, 8, head_size=64, feed_forward=2048, layers=6, dtype="F16", settings=TINY.settings),
 ]
 
 
