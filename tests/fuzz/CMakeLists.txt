@@ -48,6 +48,8 @@ target_include_directories(${program} PRIVATE ..)
 target_link_libraries(${program} PRIVATE lodger_fuzzed_apps lodger_runtime)
 if(LODGER_SANITIZE MATCHES address AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
   add_library(lodger_fences OBJECT fences.cpp)
+  # GNU ld takes the shared library's calls for references to the wrappers, which it then wants to be visible.
+  set_target_properties(lodger_fences PROPERTIES CXX_VISIBILITY_PRESET default)
   target_link_libraries(${program} PRIVATE lodger_fences)
   target_link_options(${program} PRIVATE LINKER:--wrap=mmap,--wrap=munmap)
 endif()
