@@ -27,9 +27,9 @@ TARGETS = {
     "server": ["../apps/server/*.cpp", "chat/request*", "chat/conversation*"],
     "hub": ["../apps/hub/re*.cpp"],
 }
-# This timeout is for a run that waits for ever. fuzzer.cpp limits the CPU time of each.
-OPTIONS = ["-max_len=24000", "-timeout=1200", "-malloc_limit_mb=256", "-rss_limit_mb=2048", "-print_final_stats=1"]
-OPTIONS += ["-entropic_scale_per_exec_time=1", "-reload=0", "-report_slow_units=1200"]
+# fuzzer.cpp limits the time of each run, in ways that a pause does not set off.
+OPTIONS = ["-max_len=24000", "-timeout=0", "-malloc_limit_mb=256", "-rss_limit_mb=2048", "-print_final_stats=1"]
+OPTIONS += ["-entropic_scale_per_exec_time=1", "-reload=0", "-report_slow_units=1000000"]
 
 
 def words_for(target):

@@ -4,6 +4,7 @@
 #include <sys/time.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <cstdlib>
 #include <ctime>
@@ -24,11 +25,20 @@ const Target& ChosenTarget() {
   return target;
 }
 
-// A minute is long, but the library's own limits allow work of a second or two, and the sanitizers multiply that.
+// Of this run. A pause, however long, counts as one.
+std::atomic<int> ticks = 0;
+
+void OnTimer(int signal) {
+  if (signal == SIGPROF || ++ticks == 20) std::abort();
+}
+
+// A minute of CPU time is long, but the library's own limits allow work of a second or two, and the sanitizers multiply
+// that. The ticks, one a minute, are for a run that waits for ever.
 void LimitThisRun() {
-  [[maybe_unused]] static const auto before = std::signal(SIGPROF, [](int) { std::abort(); });
-  const itimerval limit = {.it_value = {.tv_sec = 60}};
-  setitimer(ITIMER_PROF, &limit, nullptr);
+  [[maybe_unused]] static const auto before = {std::signal(SIGPROF, OnTimer), std::signal(SIGALRM, OnTimer)};
+  const itimerval each_minute = {.it_interval = {.tv_sec = 60}, .it_value = {.tv_sec = 60}};
+  ticks = 0;
+  for (const auto timer : {ITIMER_PROF, ITIMER_REAL}) setitimer(timer, &each_minute, nullptr);
 }
 
 void StopIfTimeIsUp() {
