@@ -77,7 +77,7 @@ test-slow: $(VENV)/test.installed $(filter $(TORCH)/%,$(LODGER_TORCH_PYTHON))
 	@$(call compile,release,all,-DLODGER_BUILD_TESTS=ON)
 	LODGER_BUILD=build/release LODGER_TORCH_PYTHON="$(LODGER_TORCH_PYTHON)" $(VENV)/bin/python -m pytest -m slow
 
-FUZZ_CXX ?= $(firstword $(shell for name in clang++ clang++-22 clang++-19 clang++-16; do command -v $$name; done))
+FUZZ_CXX ?= $(firstword $(shell for name in clang++ clang++-22 clang++-19 clang++-16; do command -v $$name || :; done))
 .PHONY: fuzz
 fuzz: $(VENV)/test.installed
 	@find "$$("$(FUZZ_CXX)" -print-resource-dir 2>/dev/null || echo none)/lib/" -name 'libclang_rt.fuzzer*' 2>/dev/null | grep -q . || { \
